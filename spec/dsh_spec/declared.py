@@ -1,0 +1,126 @@
+"""Finds what a value holds beyond what its schema declares.
+
+A schema with `properties` declares those members and no others. An object is opaque if its schema has no
+`properties`, or speaks for further members with `additionalProperties` or the like. `closed` restates
+this as a schema, for speed: what it accepts is valid and has nothing undeclared.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from dsh_spec.keywords import DEFS, Schema, dispatch_cases, map_subschemas, referenced_key, subschemas
+
+MAX_UNDECLARED = 100
+_MAX_NAME = 60
+_MAX_DEPTH = 50
+_COVER_FURTHER_MEMBERS = frozenset({"additionalProperties", "patternProperties", "unevaluatedProperties"})
+_BRANCHES = ("anyOf", "oneOf", "then", "else")
+_CLOSED = "closed-"
+
+
+def undeclared(schema: Schema, value: object, exempt: Collection[str] = ()) -> set[str]:
+    """Dotted paths of undeclared members, and `PATH.type=NAME` for a new type in an open set.
+
+    `exempt` names top-level members that another schema declares.
+    """
+    found: set[str] = set()
+    for path in _search([schema], value, "", schema.get("$defs", {}), 0):
+        if path not in exempt:
+            found.add(path)
+        if len(found) == MAX_UNDECLARED:
+            break
+    return found
+
+
+def _search(schemas: list[Any], value: object, path: str, defs: Schema, depth: int) -> Iterator[str]:
+    if not schemas or not isinstance(value, dict | list) or depth > _MAX_DEPTH:
+        return
+    nodes = [node for schema in schemas for node in _always_applied(schema, value, defs)]
+    if isinstance(value, list):
+        items = [node["items"] for node in nodes if "items" in node and "prefixItems" not in node]
+        for item in value:
+            yield from _search(items, item, f"{path}[]", defs, depth + 1)
+        return
+    prefix = f"{path}." if path else ""
+    if any(dispatch_cases(node) for node in nodes):  # No case matched.
+        if isinstance(value.get("type"), str):
+            yield f"{prefix}type={value['type'][:_MAX_NAME]}"
+        return
+    tables = [node["properties"] for node in nodes if "properties" in node]
+    if not tables:
+        return
+    is_open = any(_COVER_FURTHER_MEMBERS & node.keys() for node in nodes)
+    for name, member in value.items():
+        if member_schemas := [table[name] for table in tables if name in table]:
+            yield from _search(member_schemas, member, prefix + name, defs, depth + 1)
+        elif not is_open and name not in _declared_in_branches(nodes, value, defs):
+            yield prefix + name[:_MAX_NAME]
+
+
+def _always_applied(schema: Any, value: object, defs: Schema) -> Iterator[Schema]:
+    """The schema and those that it applies to the same value. A dispatcher gives way to its case."""
+    if not isinstance(schema, dict):
+        return
+    cases = dispatch_cases(schema)
+    kind = value.get("type") if isinstance(value, dict) else None
+    if isinstance(kind, str) and kind in cases:
+        yield from _always_applied(cases[kind], value, defs)
+        return
+    yield schema
+    if "$ref" in schema:
+        yield from _always_applied(defs[referenced_key(schema)], value, defs)
+    for part in schema.get("allOf", ()):
+        yield from _always_applied(part, value, defs)
+
+
+def _declared_in_branches(nodes: list[Schema], value: object, defs: Schema) -> set[str]:
+    branches = [
+        applied
+        for node in nodes
+        for keyword in _BRANCHES
+        if keyword in node
+        for branch in subschemas(keyword, node[keyword])
+        for applied in _always_applied(branch, value, defs)
+    ]
+    names = {name for branch in branches for name in branch.get("properties", ())}
+    return names | _declared_in_branches(branches, value, defs) if branches else names
+
+
+def closed(schema: Schema) -> Schema:
+    """A stricter schema that refuses undeclared members and types.
+
+    Each `properties` is closed by itself, so a member that is declared in one part of an `allOf` only is
+    refused too: that costs a caller time, never a wrong answer.
+    """
+    defs = schema.get("$defs", {})
+    # The open definitions stay: under `not` or `if`, a stricter schema would let more through.
+    return {**_close(schema), "$defs": defs | {_CLOSED + key: _close(defs[key]) for key in defs}}
+
+
+def _close(schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return schema
+    if cases := dispatch_cases(schema):
+        branches = [{**branch, "then": _close(branch["then"])} for branch in schema["allOf"]]
+        return {**schema, "properties": {"type": {"enum": list(cases)}}, "allOf": branches}
+    result = dict(schema)
+    for keyword in schema.keys() & {"properties", "items", "allOf"}:
+        result[keyword] = map_subschemas(keyword, schema[keyword], _close)
+    if "$ref" in schema:
+        result["$ref"] = DEFS + _CLOSED + referenced_key(schema)
+    if "properties" in schema and not _COVER_FURTHER_MEMBERS & schema.keys():
+        result["additionalProperties"] = False
+    return result
+
+
+def member_names(schema: Schema, path: tuple[str, ...] = ()) -> list[str]:
+    """The members that a self-contained schema always declares for the object at `path`."""
+    defs = schema.get("$defs", {})
+    schemas, table = [schema], dict[str, list[Any]]()
+    for step in (*path, ""):
+        table = {}
+        for node in (node for part in schemas for node in _always_applied(part, None, defs)):
+            for name, member in node.get("properties", {}).items():
+                table.setdefault(name, []).append(member)
+        schemas = table.get(step, [])
+    return list(table)
