@@ -1,0 +1,29 @@
+"""A scripted model endpoint on loopback that speaks chat completions and the Messages API."""
+
+from dsh_fake_llm.binding import FILLER_TEXT
+from dsh_fake_llm.data import reply_from_data, script_schema
+from dsh_fake_llm.exchange import Exchange
+from dsh_fake_llm.matching import new_marker
+from dsh_fake_llm.request import Message, Request, Tool
+from dsh_fake_llm.script import Fault, Gate, Reply, Script, Status, ToolCall, Usage
+from dsh_fake_llm.server import FakeLLM, serve
+
+__all__ = [
+    "FILLER_TEXT",
+    "Exchange",
+    "FakeLLM",
+    "Fault",
+    "Gate",
+    "Message",
+    "Reply",
+    "Request",
+    "Script",
+    "Status",
+    "Tool",
+    "ToolCall",
+    "Usage",
+    "new_marker",
+    "reply_from_data",
+    "script_schema",
+    "serve",
+]

@@ -1,0 +1,65 @@
+"""The record of requests and replies, kept within a memory budget."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dsh_fake_llm.pool import Pool, footprint
+from dsh_fake_llm.request import Request
+from dsh_fake_llm.script import Reply, Script, ToolCall
+
+MAX_RECORD_BYTES = 96 << 20
+_EXCHANGE_BYTES = 1024  # the objects of one exchange, apart from what it shares with others
+_REFERENCE_BYTES = 16  # a shared message is listed in `messages` and in `body`
+
+Kind = Literal["scripted", "follow-up", "side", "unmatched", "ambiguous", "invalid"]
+State = Literal["open", "held", "sent", "hung-up"]
+
+
+@dataclass(eq=False)
+class Exchange:
+    request: Request
+    kind: Kind
+    reply: Reply
+    script: Script | None = None
+    step: int = 1
+    attempt: int = 1
+    calls: tuple[ToolCall, ...] = ()
+    """As issued: ids set, arguments as raw JSON text."""
+    problem: str = ""
+    state: State = "open"
+    time: float = field(default_factory=time.monotonic)
+    ended: float | None = None
+
+
+class Record:
+    """Exchanges in two generations of half the budget each. The older one is forgotten as a whole."""
+
+    def __init__(self) -> None:
+        self.exchanges: list[Exchange] = []
+        self.forgotten = 0
+        self.pool = Pool()
+        self._older_count = 0
+        self._older_bytes = 0
+
+    def add(self, exchange: Exchange) -> None:
+        request = exchange.request
+        self.exchanges.append(exchange)
+        if exchange.script:
+            exchange.script.exchanges.append(exchange)
+        self.pool.size += _EXCHANGE_BYTES + _REFERENCE_BYTES * len(request.messages)
+        self.pool.size += footprint([request.path, request.headers])
+        if self.pool.size > MAX_RECORD_BYTES // 2:
+            self._forget_older()
+            self._older_count, self._older_bytes = len(self.exchanges), self.pool.size
+            self.pool = Pool()
+        elif self._older_bytes + self.pool.size > MAX_RECORD_BYTES:
+            self._forget_older()
+
+    def _forget_older(self) -> None:
+        older = set(self.exchanges[: self._older_count])
+        for script in {exchange.script for exchange in older if exchange.script}:
+            script.exchanges[:] = [exchange for exchange in script.exchanges if exchange not in older]
+        del self.exchanges[: self._older_count]
+        self.forgotten += self._older_count
+        self._older_count = self._older_bytes = 0

@@ -1,0 +1,106 @@
+"""Finds the scripts' prompts in a history.
+
+Only user messages are searched, latest first. Adjacent user messages form a run, because servers put
+context beside a prompt. In a run, a marker or a whole block outranks text that merely contains a prompt.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from dsh_fake_llm.request import Message
+from dsh_fake_llm.script import Script
+
+_MARKER = re.compile(r"tck-\d{1,12}-x")
+_WORD_GOES_ON = re.compile(r"[A-Za-z0-9][a-z0-9]")  # a capital may start a block joined with no separator
+_marker_numbers = itertools.count(1)
+
+
+def new_marker() -> str:
+    """A marker that no other script in this process has, and that is no part of another marker."""
+    return f"tck-{next(_marker_numbers)}-x"
+
+
+@dataclass(frozen=True)
+class Match:
+    scripts: Sequence[Script]
+    """More than one when scripts have the same prompt text."""
+    position: int
+    """Of the message in the history."""
+    block: str
+    rival: str | None = None
+    """Another prompt that the same block contains."""
+
+    @property
+    def script(self) -> Script:
+        return self.scripts[0]
+
+    @property
+    def fit(self) -> Literal["exact", "own-line", "inline"]:
+        prompt = self.script.prompt
+        if self.block == prompt:
+            return "exact"
+        on_own_line = self.block.startswith(prompt) or f"\n{prompt}\n" in f"{self.block}\n"
+        return "own-line" if on_own_line else "inline"
+
+
+class Prompts:
+    def __init__(self) -> None:
+        self._by_marker: dict[str, Script] = {}
+        self._by_text: dict[str, list[Script]] = {}
+
+    def add(self, script: Script) -> None:
+        if script.marker is None:
+            self._by_text.setdefault(script.prompt, []).append(script)
+        elif not _MARKER.fullmatch(script.marker):
+            raise ValueError(f"{script.marker!r} was not made by new_marker()")
+        elif self._by_marker.setdefault(script.marker, script) is not script:
+            raise ValueError(f"two scripts have the marker {script.marker}")
+
+    def matches(self, messages: Sequence[Message]) -> Iterator[Match]:
+        """Latest first, and lazily: most requests are settled by the first."""
+        latest_first = range(len(messages) - 1, -1, -1)
+        for role, positions in itertools.groupby(latest_first, lambda position: messages[position].role):
+            if role == "user":
+                yield from self._in_run([(position, messages[position]) for position in positions])
+
+    def _in_run(self, run: list[tuple[int, Message]]) -> Iterator[Match]:
+        is_settled = False
+        for position, message in run:
+            for match in self._certain(position, message):
+                is_settled = True
+                yield match
+        if not is_settled and self._by_text:
+            for position, message in run:
+                for block in reversed(message.texts):
+                    yield from self._contained(position, block)
+
+    def _certain(self, position: int, message: Message) -> Iterator[Match]:
+        if self._by_text and len(message.texts) > 1 and (scripts := self._by_text.get(message.text)):
+            yield Match(scripts, position, message.text)
+            return
+        for block in reversed(message.texts):
+            if scripts := self._by_text.get(block):
+                yield Match(scripts, position, block)
+            for marker in dict.fromkeys(reversed(_MARKER.findall(block))):
+                if script := self._by_marker.get(marker):
+                    yield Match((script,), position, block)
+
+    def _contained(self, position: int, block: str) -> Iterator[Match]:
+        found = [prompt for prompt in self._by_text if prompt.strip() and _holds_words(block, prompt)]
+        if found:
+            longest = max(found, key=len)
+            rival = next((prompt for prompt in found if prompt not in longest), None)
+            yield Match(self._by_text[longest], position, block, rival)
+
+
+def _holds_words(block: str, prompt: str) -> bool:
+    """Whether the block contains the prompt, other than as `hi` is in `this`."""
+    start = -1
+    while (start := block.find(prompt, start + 1)) >= 0:
+        cuts_first_word = start > 0 and _WORD_GOES_ON.match(block, start - 1)
+        if not cuts_first_word and not _WORD_GOES_ON.match(block, start + len(prompt) - 1):
+            return True
+    return False

@@ -1,0 +1,205 @@
+"""Reads a request of either API into one neutral view.
+
+What a provider could not read is an `InvalidRequest`. Members and block types that are unknown are ignored.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
+
+from dsh_fake_llm.pool import Pool, footprint
+from dsh_fake_llm.script import ToolCall
+
+MAX_PARSED_BYTES = 128 << 20
+_BYTES_PER_VALUE = 80
+_SESSION_LOG = "dsh_session_log"  # the whole log again in each request, failed attempts included
+
+T = TypeVar("T")
+Role = Literal["system", "user", "assistant", "tool"]
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+}
+_JSON_NAMES: dict[type, str] = {dict: "an object", list: "an array", str: "a string"}
+
+
+class InvalidRequest(Exception):
+    """The client's fault."""
+
+    def __init__(self, problem: str, status: int = 400) -> None:
+        super().__init__(problem)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Role
+    texts: tuple[str, ...] = ()
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+    images: int = 0
+
+    @property
+    def text(self) -> str:
+        return "".join(self.texts)
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    api: Literal["chat", "messages"]
+    path: str
+    headers: Mapping[str, str]
+    """Names are in lower case."""
+    body: Any = None
+    key: str | None = None
+    model: str | None = None
+    max_tokens: object = None
+    messages: tuple[Message, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    stream: bool = False
+
+
+def read_head(path: str, headers: Mapping[str, str]) -> Request:
+    key = headers.get("x-api-key") or headers.get("authorization", "").rpartition(" ")[2] or None
+    return Request("messages" if path.endswith("/messages") else "chat", path, headers, key=key)
+
+
+def read_body(head: Request, content: bytes | bytearray, pool: Pool) -> Request:
+    if len(content) * _BYTES_PER_VALUE > MAX_PARSED_BYTES and _parsed_size(content) > MAX_PARSED_BYTES:
+        raise InvalidRequest(f"the body would take more than {MAX_PARSED_BYTES >> 20} MiB once parsed", 413)
+    try:
+        return _read_json(head, _typed(json.loads(content), dict, "the body"), pool)
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequest(f"the body is not readable JSON: {error}") from None
+
+
+def _parsed_size(content: bytes | bytearray) -> int:
+    """An upper estimate: one emoji makes a whole string take four bytes a character."""
+    is_narrow = content.isascii() and b"\\ud" not in content and b"\\uD" not in content
+    values = sum(map(content.count, b",:[{"))
+    return len(content) * (1 if is_narrow else 4) + values * _BYTES_PER_VALUE
+
+
+def _read_json(head: Request, body: dict[str, Any], pool: Pool) -> Request:
+    body.pop(_SESSION_LOG, None)
+    history = _typed(body.pop("messages", None), list, "messages")
+    pool.size += footprint(dict.fromkeys(body))
+    messages: list[Message] = []
+    tools: tuple[Tool, ...] = ()
+    for name, value in body.items():
+        if name == "tools":
+            body[name], tools = pool.share(value, _read_tools)
+        elif name == "system" and head.api == "messages":
+            body[name], system = pool.share(value, _read_system)
+            messages += system
+        else:
+            body[name], _ = pool.share(value, type)
+    for position, message in enumerate(history):
+        history[position], views = pool.share(message, _read_message)
+        messages += views
+    body["messages"] = history
+    model, max_tokens = body.get("model"), body.get("max_tokens")
+    return replace(
+        head,
+        body=body,
+        model=model if isinstance(model, str) else None,
+        max_tokens=body.get("max_completion_tokens") if max_tokens is None else max_tokens,
+        messages=tuple(messages),
+        tools=tools,
+        stream=body.get("stream") is True,
+    )
+
+
+def _read_tools(tools: object) -> tuple[Tool, ...]:
+    specs = [_optional(tool.get("function"), dict, "a tool") or tool for tool in _objects(tools, "tools")]
+    return tuple(
+        Tool(
+            _text(spec, "name"),
+            _optional(spec.get("parameters", spec.get("input_schema")), dict, "a tool's schema"),
+        )
+        for spec in specs
+    )
+
+
+def _read_system(content: object) -> list[Message]:
+    return [_view("system", _blocks(content))] if content else []
+
+
+def _read_message(value: object) -> list[Message]:
+    message = _typed(value, dict, "a message")
+    role = _ROLES.get(_text(message, "role"))
+    if role is None:
+        raise InvalidRequest(f"a message's role must be one of {', '.join(_ROLES)}")
+    blocks = _blocks(message.get("content"))
+    results = [
+        _view("tool", _blocks(block.get("content")), _text(block, "tool_use_id"))
+        for block in _of_type(blocks, "tool_result")
+    ]
+    if results and len(results) == len(blocks):
+        return results
+    view = _view(role, blocks, _text(message, "tool_call_id") if role == "tool" else None)
+    if role == "assistant":
+        view = replace(
+            view,
+            reasoning=view.reasoning + _text(message, "reasoning_content"),
+            calls=view.calls + tuple(map(_chat_call, _objects(message.get("tool_calls"), "tool_calls"))),
+        )
+    return [*results, view]
+
+
+def _view(role: Role, blocks: list[dict[str, Any]], call_id: str | None = None) -> Message:
+    return Message(
+        role,
+        texts=tuple(_text(block, "text") for block in _of_type(blocks, "text")),
+        reasoning="".join(_text(block, "thinking") for block in _of_type(blocks, "thinking")),
+        calls=tuple(map(_tool_use, _of_type(blocks, "tool_use"))),
+        call_id=call_id,
+        images=len(_of_type(blocks, "image", "image_url")),
+    )
+
+
+def _chat_call(call: dict[str, Any]) -> ToolCall:
+    function = _optional(call.get("function"), dict, "a tool call's function")
+    return ToolCall(_text(function, "name"), _text(function, "arguments"), _text(call, "id"))
+
+
+def _tool_use(block: dict[str, Any]) -> ToolCall:
+    arguments = json.dumps(block.get("input", {}), ensure_ascii=False)
+    return ToolCall(_text(block, "name"), arguments, _text(block, "id"))
+
+
+def _blocks(content: object) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else _objects(content, "content")
+
+
+def _of_type(blocks: list[dict[str, Any]], *types: str) -> list[dict[str, Any]]:
+    return [block for block in blocks if block.get("type") in types]
+
+
+def _objects(value: object, what: str) -> list[dict[str, Any]]:
+    return [_typed(item, dict, f"each item of {what}") for item in _optional(value, list, what)]
+
+
+def _text(holder: dict[str, Any], name: str) -> str:
+    return _optional(holder.get(name), str, name)
+
+
+def _optional(value: object, kind: type[T], what: str) -> T:
+    return kind() if value is None else _typed(value, kind, what)
+
+
+def _typed(value: object, kind: type[T], what: str) -> T:
+    if not isinstance(value, kind):
+        raise InvalidRequest(f"{what} must be {_JSON_NAMES[kind]}")
+    return value

@@ -1,0 +1,89 @@
+"""Turns an exchange into the bytes of its response, with its fault applied. No I/O."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from http.client import responses
+
+from dsh_fake_llm import chat_api, messages_api
+from dsh_fake_llm.exchange import Exchange
+from dsh_fake_llm.script import Reply, Status
+from dsh_fake_llm.wire import Format, Stream, to_json
+
+_FORMATS: dict[str, Format] = {"chat": chat_api, "messages": messages_api}
+_JSON = {"content-type": "application/json"}
+_EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"}
+_COMMENT = ": keep-alive\n\n"
+_EVENT = re.compile(rb".*?\r?\n\r?\n|.+", re.DOTALL)
+_DELTAS_PER_WRITE = 512
+
+
+@dataclass(frozen=True)
+class Response:
+    """Each write is a list of HTTP chunks."""
+
+    status: int
+    headers: Mapping[str, str]
+    writes: Iterable[list[bytes]]
+    writes_before_gate: Iterable[list[bytes]] | None = None
+    """None: a gate holds the status line too."""
+
+
+def render(exchange: Exchange) -> Response:
+    request, reply = exchange.request, exchange.reply
+    wire = _FORMATS[request.api]
+    if isinstance(status := reply.fault, Status):
+        message = status.message or responses.get(status.code, "Error")
+        if status.echo_key:
+            message += f" (API key: {request.key})"
+        headers = _JSON | {name.lower(): str(value) for name, value in status.headers.items()}
+        return Response(status.code, headers, _writes([to_json(wire.error(status.code, message))], reply))
+    if not request.stream:
+        return Response(200, _JSON, _writes([_plain_body(wire, exchange)], reply))
+    stream = wire.stream(exchange)
+    events = [stream.opening, *stream.deltas, _ending(stream, reply)]
+    if reply.comments:
+        events = [_COMMENT + event for event in events]
+    if reply.crlf:
+        events = [event.replace("\n", "\r\n") for event in events]
+    if reply.hold is None or reply.hold_after is None:
+        return Response(200, _EVENT_STREAM, _writes(events, reply))
+    gate = 1 + min(reply.hold_after, len(stream.deltas))
+    return Response(200, _EVENT_STREAM, _writes(events[gate:], reply), _writes(events[:gate], reply))
+
+
+def json_response(body: object) -> Response:
+    return Response(200, _JSON, _writes([to_json(body)], Reply()))
+
+
+def _ending(stream: Stream, reply: Reply) -> str:
+    match reply.fault:
+        case "reset" | "truncate":
+            return ""
+        case "malformed":
+            return stream.malformed + stream.finish + stream.terminator
+        case "error-event":
+            return stream.error + stream.terminator
+        case "no-finish-reason":
+            return stream.no_finish + stream.terminator
+        case _:
+            return stream.finish + stream.terminator
+
+
+def _plain_body(wire: Format, exchange: Exchange) -> str:
+    fault = exchange.reply.fault
+    if fault == "error-event":
+        return to_json(wire.error(500, "scripted failure"))
+    body = to_json(wire.whole(exchange, finished=fault != "no-finish-reason"))
+    return body[:-1] if fault in ("reset", "truncate", "malformed") else body
+
+
+def _writes(events: list[str], reply: Reply) -> Iterator[list[bytes]]:
+    for start in range(0, len(events), _DELTAS_PER_WRITE):
+        # A lone surrogate has no UTF-8 form, and Python's escape for it is JSON's too.
+        data = "".join(events[start : start + _DELTAS_PER_WRITE]).encode(errors="backslashreplace")
+        chunks = _EVENT.findall(data) if reply.chunk_per_event else [data]
+        if size := reply.split:
+            yield from ([chunk[at : at + size]] for chunk in chunks for at in range(0, len(chunk), size))
+        elif data:
+            yield chunks
