@@ -1,0 +1,3 @@
+from dsh_reference.cli import main
+
+main()

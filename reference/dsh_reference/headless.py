@@ -1,0 +1,113 @@
+"""The headless runner: one task, one answer on stdout, and an exit code."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+from dsh_reference.agent import Runtime
+from dsh_reference.revisions import result_in
+from dsh_reference.session import Session
+from dsh_reference.settings import Route, Settings
+from dsh_reference.stdio import MAX_LINE_BYTES, Exit, Stdout
+from dsh_reference.values import Json, Refusal, decode, encode, new_id, text_blocks, text_of, well_formed
+
+SIGNAL_CODES = {number: 128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)}
+PROGRESS_TYPES = {"reasoning": "thinking", "text": "text"}
+
+
+def read_task(words: list[str], may_read_stdin: bool) -> str:
+    task = " ".join(words)
+    if may_read_stdin and "-" in words and len(words) > 1:
+        raise Refusal("- reads the task from stdin, so it must be the only word")
+    if may_read_stdin and (words == ["-"] or not (words or sys.stdin.isatty())):
+        if len(data := sys.stdin.buffer.read(MAX_LINE_BYTES + 1)) > MAX_LINE_BYTES:
+            raise Refusal(f"a task may be at most {MAX_LINE_BYTES:,} bytes")
+        task = data.decode(errors="replace")
+    if not task.strip():
+        raise Refusal('a task is required, as in: dsh-ref --profile headless "list the files"')
+    return task
+
+
+class Headless:
+    def __init__(self, settings: Settings, as_json: bool) -> None:
+        self.as_json = as_json
+        self.exit = Exit(SIGNAL_CODES)
+        self.stdout = Stdout(self.exit, code_if_broken=1)
+        self.runtime = Runtime(settings, self)
+        self.session_id = ""
+        self.answer = ""
+        self.usage: Json = {}
+
+    async def run(self, task: str, route: Route, stored_id: str | None) -> int:
+        if stored_id is None:
+            session = self.runtime.open(f"session-{new_id()}", route)
+        else:
+            session = self.runtime.resume(stored_id, route)
+        self.session_id = session.id
+        if self.as_json:
+            self.stdout.write_line(encode({"type": "session", "sessionId": session.id, "cwd": session.cwd}))
+        self.runtime.prompt(session, text_blocks(task))
+        finishing = asyncio.create_task(self.finish(session))
+        code = await self.exit.code
+        finishing.cancel()
+        await self.runtime.stop()
+        return code
+
+    async def finish(self, session: Session) -> None:
+        await session.until_idle()
+        final = encode({"type": "final", "text": self.answer}) if self.as_json else well_formed(self.answer)
+        self.stdout.write_line(final)
+        await self.stdout.drain()
+        completed = session.outcome["kind"] == "completed"
+        self.exit.request(0 if completed else 1)
+        if not completed:
+            error = session.outcome.get("error", {"code": "MAX_TOKENS", "message": "the reply was cut off"})
+            print(f"dsh: {error['code']}: {error['message']}", file=sys.stderr)
+
+    def on_event(self, session_id: str, event: Json, encoded: str) -> None:
+        if session_id != self.session_id:
+            return
+        if event["type"] == "assistant/message":
+            self.answer = text_of(event["data"]["message"]["content"]) or self.answer
+        if self.as_json:
+            for record in self.progress(event["type"], event["data"]):
+                self.stdout.write_line(encode(record))
+
+    def progress(self, kind: str, data: Json) -> Iterator[Json]:
+        """The `--json` records for one event."""
+        match kind:
+            case "turn/start" | "step/start" | "step/end" | "turn/end":
+                yield {"type": "status", "phase": kind.replace("/", "_"), **data, **self.usage}
+                self.usage = {}
+            case "assistant/message":
+                self.usage = {"usage": data["usage"]} if "usage" in data else {}
+                for block in data["message"]["content"]:
+                    if block["type"] in PROGRESS_TYPES:
+                        yield {"type": PROGRESS_TYPES[block["type"]], "text": block["text"]}
+            case "tool/call":
+                arguments = data["arguments"]
+                with suppress(ValueError):
+                    arguments = decode(arguments)
+                yield {
+                    "type": "tool_call",
+                    "callId": data["callId"],
+                    "tool": data["name"],
+                    "input": arguments,
+                }
+            case "tool/result":
+                result = result_in(data["message"])
+                outcome = {"status": "error" if result["isError"] else "completed"}
+                yield {
+                    "type": "tool_result",
+                    "callId": result["toolCallId"],
+                    **outcome,
+                    "result": text_of(result["content"]),
+                }
+
+    def notify(self, method: str, params: Json) -> None:
+        """Status changes and children are not reported."""
+
+    async def keep_pace(self) -> None:
+        await self.stdout.drain()
