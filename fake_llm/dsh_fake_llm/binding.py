@@ -8,17 +8,18 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from dsh_fake_llm import side
 from dsh_fake_llm.exchange import Exchange, Kind
-from dsh_fake_llm.matching import Match, Prompts
-from dsh_fake_llm.progress import MAX_RESENDS, Attempts, Precedent, Progress, issuers
+from dsh_fake_llm.matching import Fit, Match, Prompts
+from dsh_fake_llm.progress import MAX_RESENDS, Attempts, Progress, issuers
 from dsh_fake_llm.request import Message, Request
 from dsh_fake_llm.script import Reply, Script, Status
 
 FILLER_TEXT = "Noted."
 _FILLER = Reply(FILLER_TEXT)
-_TOO_LONG_STATUSES = (400, 413)
+_MAX_QUOTES = 32  # judging each takes a pass over the history
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,13 @@ class Binder:
     def bind(self, request: Request) -> Binding:
         self._knows_tools |= bool(request.tools)
         has_quote = False
-        for match in self._prompts.matches(request.messages):
+        for match in islice(self._prompts.matches(request.messages), _MAX_QUOTES):
             if not self._is_quote(match, request.messages):
                 return self._bind_to_prompt(request, match)
             has_quote = True
         # Compaction can replace the prompt in mid-turn, but it keeps the latest calls.
         if progress := self._by_number.get(next(issuers(request.messages), 0)):
-            return self._bind_to_step(request, request.messages, progress, is_inline=True)
+            return self._bind_to_step(request, request.messages, progress, "inline")
         if has_quote or (not request.tools and side.asks_for_errand(request)):
             return filler(request, "side")
         return filler(request, "unmatched", _describe_unmatched(request))
@@ -81,11 +82,12 @@ class Binder:
             return False
         if (script.marker or progress.precedent) and _was_delegated(script, before):
             return True
-        if fit != "inline":
+        if not script.marker:  # a short text turns up by chance, but this server poses prompts verbatim
+            return fit == "inline" and any(other.fit == "exact" for other in self._prompts.matches(before))
+        if progress.precedent is None or fit in ("exact", progress.precedent.fit):
             return False
-        if script.marker:
-            return progress.precedent is not None and not progress.precedent.was_inline
-        return any(earlier.fit == "exact" for earlier in self._prompts.matches(before))
+        # A marker is posed once, so it cannot come back with more text around it.
+        return fit == "inline" or (progress.precedent.fit == "exact" and progress.is_answered(1))
 
     def _bind_to_prompt(self, request: Request, match: Match) -> Binding:
         progress = self._progress[match.script]
@@ -104,14 +106,14 @@ class Binder:
                 )
                 return refusal(request, "ambiguous", problem)
             progress = twin
-        return self._bind_to_step(request, history, progress, is_inline=match.fit == "inline")
+        return self._bind_to_step(request, history, progress, match.fit)
 
     def _twin(self, match: Match, messages: Sequence[Message]) -> Progress | None:
         """Of scripts with the same text, the nth serves the nth time that a session sends it."""
-        occurrences = self._prompts.matches(messages[: match.position + 1])
-        nth = sum(
-            other.scripts is match.scripts and not self._is_quote(other, messages) for other in occurrences
-        )
+        matches = self._prompts.matches(messages[: match.position + 1])
+        same_text = (other for other in matches if other.scripts is match.scripts)
+        occurrences = islice(same_text, len(match.scripts) + _MAX_QUOTES)
+        nth = sum(not self._is_quote(other, messages) for other in occurrences)
         if nth > len(match.scripts):
             return None
         progress = self._progress[match.scripts[nth - 1]]
@@ -121,12 +123,12 @@ class Binder:
         return None if starts_again and any(not later.served for later in match.scripts[nth:]) else progress
 
     def _bind_to_step(
-        self, request: Request, history: Sequence[Message], progress: Progress, is_inline: bool
+        self, request: Request, history: Sequence[Message], progress: Progress, fit: Fit
     ) -> Binding:
         script, step = progress.script, progress.step_after(history)
         if side.is_about_history(request, history, progress, step):
             return filler(request, "side")
-        attempts = progress.attempts(request, step)
+        attempts = progress.attempts(request, history, step)
         if step > len(progress.steps):
             return Binding(Exchange(request, "follow-up", _FILLER, script, step))
         if attempts.unheeded > MAX_RESENDS:
@@ -136,8 +138,7 @@ class Binder:
             return Binding(Exchange(request, "follow-up", _FILLER, script, step, problem=problem))
         attempts.count += 1
         reply = progress.take_reply(step, attempts.count)
-        was_refused = isinstance(reply.fault, Status) and reply.fault.code in _TOO_LONG_STATUSES
-        progress.precedent = Precedent(bool(request.tools), side.token_cap(request), is_inline, was_refused)
+        progress.precedent = side.precedent_of(request, fit, reply)
         progress.steps[step - 1].context_blocks = side.closing_user_blocks(history)
         calls = tuple(progress.issue(call, step) for call in reply.calls)
         return Binding(Exchange(request, "scripted", reply, script, step, attempts.count, calls), attempts)

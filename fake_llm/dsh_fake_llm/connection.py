@@ -72,7 +72,7 @@ class Connection:
     def start_response(self, status: int, headers: Mapping[str, str]) -> None:
         """The head goes out with the first write. The fake frames the body itself, whatever a script says."""
         fields = [
-            (name, value.strip().encode())
+            (name.encode(), value.strip().encode())
             for name, value in headers.items()
             if name not in ("content-length", "transfer-encoding")
         ]
@@ -82,7 +82,7 @@ class Connection:
 
     async def send(self, writes: Iterable[list[bytes]], end: bool) -> None:
         """The end shares the last write, so that a client that leaves at the terminator has not hung up."""
-        is_chunked = self._http.their_http_version == b"1.1"
+        is_chunked = (self._http.their_http_version or b"") >= b"1.1"
         for count, chunks in enumerate(writes if self._has_body else ()):
             if count:
                 await self._write(self._unsent)

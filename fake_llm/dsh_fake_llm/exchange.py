@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dsh_fake_llm.pool import Pool, footprint
-from dsh_fake_llm.request import Request
+from dsh_fake_llm.request import Request, read_head
 from dsh_fake_llm.script import Reply, Script, ToolCall
 
 MAX_RECORD_BYTES = 96 << 20
@@ -30,6 +30,8 @@ class Exchange:
     state: State = "open"
     time: float = field(default_factory=time.monotonic)
     ended: float | None = None
+    is_forgotten: bool = False
+    """The record outgrew its budget: of `request`, only `api` and `path` are left."""
 
 
 class Record:
@@ -58,6 +60,9 @@ class Record:
 
     def _forget_older(self) -> None:
         older = set(self.exchanges[: self._older_count])
+        for exchange in older:  # a gate or a caller may still refer to it
+            exchange.request = read_head(exchange.request.path, {})
+            exchange.is_forgotten = True
         for script in {exchange.script for exchange in older if exchange.script}:
             script.exchanges[:] = [exchange for exchange in script.exchanges if exchange not in older]
         del self.exchanges[: self._older_count]

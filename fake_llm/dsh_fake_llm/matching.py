@@ -14,8 +14,10 @@ from dsh_fake_llm.request import Message
 from dsh_fake_llm.script import Script
 
 _MARKER = re.compile(r"tck-\d{1,12}-x")
-_WORD_GOES_ON = re.compile(r"[A-Za-z0-9][a-z0-9]")  # a capital may start a block joined with no separator
 _marker_numbers = itertools.count(1)
+
+Fit = Literal["exact", "own-line", "inline"]
+"""How a prompt sits in its block."""
 
 
 def new_marker() -> str:
@@ -38,7 +40,7 @@ class Match:
         return self.scripts[0]
 
     @property
-    def fit(self) -> Literal["exact", "own-line", "inline"]:
+    def fit(self) -> Fit:
         prompt = self.script.prompt
         if self.block == prompt:
             return "exact"
@@ -98,9 +100,9 @@ class Prompts:
 
 def _holds_words(block: str, prompt: str) -> bool:
     """Whether the block contains the prompt, other than as `hi` is in `this`."""
-    start = -1
-    while (start := block.find(prompt, start + 1)) >= 0:
-        cuts_first_word = start > 0 and _WORD_GOES_ON.match(block, start - 1)
-        if not cuts_first_word and not _WORD_GOES_ON.match(block, start + len(prompt) - 1):
-            return True
-    return False
+    if prompt not in block:
+        return False
+    # A capital does not continue a word: it may start a block that was joined on with no separator.
+    before = "(?<![A-Za-z0-9])" if re.match("[a-z0-9]", prompt) else ""
+    after = "(?![a-z0-9])" if re.match("[A-Za-z0-9]", prompt[-1]) else ""
+    return re.search(before + re.escape(prompt) + after, block) is not None

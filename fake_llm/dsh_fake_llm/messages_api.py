@@ -59,13 +59,13 @@ def _event(kind: str, **members: object) -> str:
 
 def _blocks(exchange: Exchange) -> Iterator[_Block]:
     reply = exchange.reply
-    if reply.reasoning_deltas:
+    if any(reply.reasoning_deltas):
         start = {"type": "thinking", "thinking": "", "signature": ""}
         yield _Block(start, {"type": "thinking_delta", "thinking": HOLE}, reply.reasoning_deltas)
-    if reply.text_deltas:
+    if any(reply.text_deltas):  # an empty block would count as content
         yield _Block({"type": "text", "text": ""}, {"type": "text_delta", "text": HOLE}, reply.text_deltas)
     for call in exchange.calls:
-        tool_use = {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}
+        tool_use: dict[str, Any] = {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}
         yield _Block(tool_use, {"type": "input_json_delta", "partial_json": HOLE}, call.argument_pieces)
 
 

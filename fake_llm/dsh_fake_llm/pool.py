@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_ENTRY_BYTES = 400
+_ENTRY_BYTES = 800  # the key, the entry and a typical result of `read`
 _MARSHAL_WITHOUT_REFERENCES = 2  # later versions depend on reference counts, so equal values may differ
 
 

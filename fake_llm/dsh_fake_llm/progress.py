@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from dsh_fake_llm.matching import Fit
 from dsh_fake_llm.request import Message, Request
 from dsh_fake_llm.script import Reply, Script, ToolCall
 
@@ -33,7 +34,8 @@ class Precedent:
 
     had_tools: bool
     max_tokens: int | None
-    was_inline: bool
+    opening: int
+    fit: Fit
     was_refused: bool
 
 
@@ -75,11 +77,13 @@ class Progress:
         position = self.steps[step - 1].positions[-1]
         return position in self.script.served and not self.script.replies[position].fails
 
-    def attempts(self, request: Request, step: int) -> Attempts:
-        conversation = 0 if self.script.marker else _conversation(request)
+    def attempts(self, request: Request, history: Sequence[Message], step: int) -> Attempts:
+        conversation = 0
         if not self.script.marker:
-            for earlier in range(1, step):
-                self._attempts.pop((conversation, earlier), None)
+            session = [value for name, value in request.headers.items() if _SESSION_HEADER.search(name)]
+            for heeded in range(1, min(step, len(self.steps) + 1)):
+                self._attempts.pop((hash((*session, None)), heeded), None)
+            conversation = hash((*session, next((issued[0] for issued in _issued_ids(history)), None)))
         if len(self._attempts) > _MAX_CONVERSATIONS:
             del self._attempts[next(iter(self._attempts))]
         return self._attempts.setdefault((conversation, step), Attempts())
@@ -118,11 +122,11 @@ class Progress:
 
 def issuers(messages: Sequence[Message]) -> Iterator[int]:
     """The numbers of the scripts whose calls are in these messages, latest first."""
+    return (int(issued[1]) for issued in _issued_ids(messages))
+
+
+def _issued_ids(messages: Sequence[Message]) -> Iterator[re.Match[str]]:
     for message in reversed(messages):
         for call_id in (message.call_id, *(call.id for call in message.calls)):
             if issued := _ISSUED_ID.fullmatch(call_id or ""):
-                yield int(issued[1])
-
-
-def _conversation(request: Request) -> int:
-    return hash(tuple(value for name, value in request.headers.items() if _SESSION_HEADER.search(name)))
+                yield issued

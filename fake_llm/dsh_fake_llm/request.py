@@ -4,15 +4,17 @@ What a provider could not read is an `InvalidRequest`. Members and block types t
 """
 
 import json
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
-from dsh_fake_llm.pool import Pool, footprint
+from dsh_fake_llm.pool import Pool
 from dsh_fake_llm.script import ToolCall
 
 MAX_PARSED_BYTES = 128 << 20
-_BYTES_PER_VALUE = 80
+_BYTES_PER_VALUE = 100
+_WORTH_SHARING_BYTES = 256
 _SESSION_LOG = "dsh_session_log"  # the whole log again in each request, failed attempts included
 
 T = TypeVar("T")
@@ -94,7 +96,7 @@ def _parsed_size(content: bytes | bytearray) -> int:
 def _read_json(head: Request, body: dict[str, Any], pool: Pool) -> Request:
     body.pop(_SESSION_LOG, None)
     history = _typed(body.pop("messages", None), list, "messages")
-    pool.size += footprint(dict.fromkeys(body))
+    pool.size += sys.getsizeof(body) + sum(map(sys.getsizeof, body))
     messages: list[Message] = []
     tools: tuple[Tool, ...] = ()
     for name, value in body.items():
@@ -103,8 +105,10 @@ def _read_json(head: Request, body: dict[str, Any], pool: Pool) -> Request:
         elif name == "system" and head.api == "messages":
             body[name], system = pool.share(value, _read_system)
             messages += system
-        else:
+        elif isinstance(value, dict | list) or sys.getsizeof(value) > _WORTH_SHARING_BYTES:
             body[name], _ = pool.share(value, type)
+        else:
+            pool.size += sys.getsizeof(value)
     for position, message in enumerate(history):
         history[position], views = pool.share(message, _read_message)
         messages += views

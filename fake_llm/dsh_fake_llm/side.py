@@ -6,9 +6,10 @@ No single trait is enough: a conversation may offer no tools, wrap its prompt, o
 import re
 from collections.abc import Sequence
 
-from dsh_fake_llm.matching import Match
+from dsh_fake_llm.matching import Fit, Match
 from dsh_fake_llm.progress import Precedent, Progress
 from dsh_fake_llm.request import Message, Request
+from dsh_fake_llm.script import Reply, Status
 
 _CONVERSATION = r"(?:conversation|session|chat|thread|transcript)"
 _ERRAND = re.compile(
@@ -19,6 +20,7 @@ _ERRAND = re.compile(
     re.IGNORECASE,
 )
 _INSTRUCTION_CHARS = 2000  # an errand is stated at the start or the end of a text
+_TOO_LONG_STATUSES = (400, 413)
 _OPENING_QUOTES = "\"'`“「"
 
 
@@ -45,9 +47,11 @@ def is_about_history(request: Request, history: Sequence[Message], progress: Pro
     usual_blocks = progress.steps[step - 1].context_blocks if step <= len(progress.steps) else None
     if precedent is None or closing_user_blocks(history) <= (usual_blocks or 0):
         return False
+    if precedent.opening != _opening(request):
+        return False  # the summary is in place, so this is the conversation going on
     return (
         precedent.was_refused
-        or precedent.max_tokens != token_cap(request)
+        or precedent.max_tokens != _token_cap(request)
         or (precedent.had_tools and not request.tools)
     )
 
@@ -61,7 +65,16 @@ def closing_user_blocks(history: Sequence[Message]) -> int:
     return count
 
 
-def token_cap(request: Request) -> int | None:
+def precedent_of(request: Request, fit: Fit, reply: Reply) -> Precedent:
+    was_refused = isinstance(reply.fault, Status) and reply.fault.code in _TOO_LONG_STATUSES
+    return Precedent(bool(request.tools), _token_cap(request), _opening(request), fit, was_refused)
+
+
+def _opening(request: Request) -> int:
+    return hash(next((message.texts[:1] for message in request.messages if message.role == "user"), None))
+
+
+def _token_cap(request: Request) -> int | None:
     return request.max_tokens if isinstance(request.max_tokens, int) else None
 
 
