@@ -29,18 +29,18 @@ _STAMP = re.compile(r"Copy of (?P<origin>\S+) \((?P<checksum>[0-9a-f]{8})\)")
 
 
 def export(spec: Spec, folder: Path) -> None:
-    """Writes the spec into a new or empty folder, or over an earlier export. Other files are kept."""
-    files: dict[str, object] = {f"{SCHEMAS}/{name}.json": _stamped(spec, name) for name in spec.schema_names}
+    """Writes the spec into a new or empty folder, or over an earlier export. No hand-made work is lost."""
+    files = {f"{SCHEMAS}/{name}.json": _stamped(spec, name) for name in spec.schema_names}
     files[REQUIREMENTS] = {"requirements": [_exported(entry) for entry in spec.requirements.values()]}
     manifest = {
         "format": FORMAT,
         "revision": spec.revision,
         "releases": spec.releases,
         "traits": dict(spec.traits),
-        "files": sorted(files),
+        "checksums": {relative: _checksum(content) for relative, content in files.items()},
     }
     try:
-        for stale in _replaceable(folder, spec, files):
+        for stale in _replaceable(folder, spec):
             stale.unlink()
         for relative, content in {MANIFEST: manifest, **files}.items():
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
@@ -49,20 +49,19 @@ def export(spec: Spec, folder: Path) -> None:
         raise SpecError(f"cannot export to {error.filename or folder}: {error.strerror}") from error
 
 
-def _replaceable(folder: Path, spec: Spec, files: Container[str]) -> list[Path]:
-    """The schemas of an earlier export. Refuses to go on if anybody else's work would be lost."""
+def _replaceable(folder: Path, spec: Spec) -> list[Path]:
+    """The files of an earlier export. Hand-made ones pass only if the spec was read from them."""
     if not (folder / MANIFEST).exists():
         if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
             raise SpecError(f"{folder} is not empty and holds no {MANIFEST}: export to a new folder")
         return []
-    written = _read_manifest(folder).get("files", [])
-    present = dict(schema_files(folder / SCHEMAS))
-    for name, path in present.items():
-        relative = path.relative_to(folder).as_posix()
-        was_loaded = relative in files and spec.folder == folder.resolve()
-        if relative not in written and not was_loaded:
-            raise SpecError(f"{path} is not from an export: move {name} away, or export to a new folder")
-    return list(present.values())
+    checksums = _read_manifest(folder).get("checksums", {})
+    present = [*(path for _, path in schema_files(folder / SCHEMAS)), *folder.glob(REQUIREMENTS)]
+    if spec.folder != folder.resolve():
+        for path in present:
+            if checksums.get(path.relative_to(folder).as_posix()) != _checksum(read_table(path)):
+                raise SpecError(f"{path} was added or edited by hand: remove it, or export to a new folder")
+    return present
 
 
 def _exported(requirement: Requirement) -> dict[str, Any]:
@@ -120,7 +119,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     if manifest.get("format") != FORMAT:
         raise SpecError(f"{path}: 'format' is {manifest.get('format')!r}, and this version reads {FORMAT}")
     required = {"format": int, "revision": str, "releases": list, "traits": dict}
-    check_keys(str(path), manifest, required, {"files": list})
+    check_keys(str(path), manifest, required, {"checksums": dict})
     if not all(isinstance(text, str) for text in [*manifest["releases"], *manifest["traits"].values()]):
         raise SpecError(f"{path}: each release and each trait must be a string")
     return manifest

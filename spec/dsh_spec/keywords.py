@@ -8,7 +8,7 @@ Schema = dict[str, Any]
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 DEFS = "#/$defs/"
 
-ANNOTATIONS = frozenset(
+_ANNOTATIONS = frozenset(
     {"$schema", "$id", "$comment", "title", "description", "default", "examples", "invalidExamples"}
     | {"deprecated", "readOnly", "writeOnly"}
 )
@@ -49,6 +49,17 @@ def walk(schema: Any) -> Iterator[Schema]:
                 yield from walk(child)
 
 
+def constraints(schema: Schema | bool) -> Schema:
+    """The keywords that bear on validity. A boolean schema has none."""
+    if isinstance(schema, bool):
+        return {}
+    return {
+        keyword: value
+        for keyword, value in schema.items()
+        if keyword not in _ANNOTATIONS and keyword != "$defs" and not keyword.startswith("x-")
+    }
+
+
 def referenced_key(schema: Schema) -> str:
     return str(schema["$ref"]).removeprefix(DEFS)
 
@@ -66,8 +77,8 @@ def dispatch_cases(schema: Schema) -> dict[str, Any]:
         cases = {case["if"]["properties"]["type"]["const"]: case["then"] for case in schema["allOf"]}
     except (KeyError, TypeError):
         return {}
-    constraints = {keyword: value for keyword, value in schema.items() if keyword not in ANNOTATIONS}
-    return cases if constraints == dispatcher(cases) else {}
+    is_named = all(isinstance(name, str) for name in cases)
+    return cases if is_named and constraints(schema) == dispatcher(cases) else {}
 
 
 def _is_type(name: str) -> Schema:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dsh_spec.files import SpecError
 from dsh_spec.keywords import DIALECT, IN_PLACE, Schema, referenced_key, subschemas, walk
-from dsh_spec.linking import OPEN_SETS
+from dsh_spec.linking import OPEN_SETS, name_of
 
 _FAMILIES = ("jsonrpc", "params", "result", "notification", "event", "common", *OPEN_SETS)
 _ENVELOPES = ("jsonrpc/request", "jsonrpc/notification", "jsonrpc/response")
@@ -75,7 +75,8 @@ def check_no_loops(schema: Schema, path: Path) -> None:
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
-        raise SpecError(f"{path}: '$ref' goes round in a loop: {' <- '.join(error.args[1])}") from error
+        loop = " -> ".join(map(name_of, reversed(error.args[1])))
+        raise SpecError(f"{path}: '$ref' goes round in a loop: {loop}") from error
 
 
 def _applied_in_place(schema: Any) -> Iterator[str]:

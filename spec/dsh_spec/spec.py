@@ -76,7 +76,7 @@ class Spec:
         match value:
             case {"event": {"type": str(event_type)}, **params} if name == _ENVELOPE:
                 value = {**params, "event": {}} if event_type in self.events else value
-        exempt = self._envelope_members if name.startswith("event/") else ()
+        exempt = self.envelope_members if name.startswith("event/") else ()
         return declared.undeclared(self.linked(name).schema, value, exempt)
 
     def notification_check(self, method: str, event_type: str | None) -> Check:
@@ -88,7 +88,8 @@ class Spec:
         return self._frame_check(method, event_type if event_type in self.events else None, True)
 
     @functools.cached_property
-    def _envelope_members(self) -> list[str]:
+    def envelope_members(self) -> list[str]:
+        """The members that every event may have, whatever its type."""
         if EVENT_METHOD not in self.notifications:
             return []
         return declared.member_names(self.linked(_ENVELOPE).schema, ("event",))
@@ -105,6 +106,6 @@ class Spec:
                 parts["params"] = declaring(
                     parts["params"], declared.member_names(parts["event"]), ("event",)
                 )
-                parts["event"] = declaring(parts["event"], self._envelope_members)
+                parts["event"] = declaring(parts["event"], self.envelope_members)
             parts = {part: declared.closed(schema) for part, schema in parts.items()}
         return fast_check(frame_schema(method, parts, self.events))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from dsh_spec.files import SpecError
-from dsh_spec.keywords import Schema
+from dsh_spec.keywords import Schema, map_subschemas, referenced_key
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -22,6 +22,7 @@ Check = Callable[[object], bool]
 MAX_VIOLATIONS = 20
 MAX_TEXT = 80
 
+_STRICTER_WITH_THEIR_PARTS = {"properties", "additionalProperties", "items", "allOf", "then", "else"}
 _TYPE_NAMES = {"object": "an object", "array": "an array", "integer": "an integer", "null": "null"}
 _BOUNDS = {
     "minimum": "at least {}",
@@ -49,7 +50,8 @@ def fast_check(schema: Schema) -> Check:
     """A check that says True only of a valid value, and never raises."""
     import jsonschema_rs
 
-    is_valid = jsonschema_rs.Draft202012Validator(schema, retriever=_refuse_to_fetch).is_valid
+    bounded = _without_recursion(schema, schema.get("$defs", {}), frozenset())
+    is_valid = jsonschema_rs.Draft202012Validator(bounded, retriever=_refuse_to_fetch).is_valid
 
     def check(value: object) -> bool:
         try:
@@ -58,6 +60,25 @@ def fast_check(schema: Schema) -> Check:
             return False
 
     return check
+
+
+def _without_recursion(schema: Any, defs: Schema, entered: frozenset[str]) -> Any:
+    """A stricter schema that refuses a definition nested in itself, such as a block in a block in a block.
+
+    jsonschema-rs follows a recursive schema as deep as the value goes, until the process crashes.
+    """
+    if not isinstance(schema, dict):
+        return schema
+    result = dict(schema)
+    for keyword in schema.keys() & _STRICTER_WITH_THEIR_PARTS:
+        result[keyword] = map_subschemas(
+            keyword, schema[keyword], lambda part: _without_recursion(part, defs, entered)
+        )
+    if result.pop("$ref", None) is None:
+        return result
+    key = referenced_key(schema)
+    target = False if key in entered else _without_recursion(defs[key], defs, entered | {key})
+    return result | {"allOf": [*result.get("allOf", ()), target]} if result else target
 
 
 def _refuse_to_fetch(uri: str) -> NoReturn:
