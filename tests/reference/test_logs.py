@@ -1,0 +1,116 @@
+"""Session logs: where they go, who may write them, and what survives."""
+
+import json
+import resource
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from dsh_fake_llm import Gate, Reply
+from tests.reference.driver import bash
+
+LATEST = ("--revision", "0.2.1")
+# Written by the first release, and never to be regenerated. The name is part of the format.
+VERSION_1 = Path(__file__).with_name("logs-version-1")
+
+
+def stored_events(path):
+    return [json.loads(line) for line in path.read_text().splitlines()[1:]]
+
+
+def test_each_odd_id_gets_a_private_log_inside_the_root(ref, model, tmp_path):
+    model.script("hello", Reply("hi"))
+    ids = ["", "x" * 400, "x" * 401, "会话", "../x", "/x", "..", "a", "A", "\0", "\ud83d"]
+    root = tmp_path / "root"
+    client = ref.server(DSH_SESSION_ROOT=str(root))
+    assert [client.turn("hello", session) for session in ids] == [{"kind": "completed"}] * len(ids)
+    logs = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert len({log.name.lower() for log in logs}) == len(ids)
+    assert {(log.parent, log.stat().st_mode & 0o777) for log in logs} == {(root, 0o600)}
+    for log in logs:
+        assert stored_events(log) == client.events(json.loads(log.read_text().splitlines()[0])["sessionId"])
+
+
+def test_a_log_has_one_writer_and_the_next_continues_it(ref, model):
+    model.script("first", Reply("one"))
+    model.script("second", Reply("two"))
+    owner, rival = ref.server(), ref.server()
+    owner.turn("first")
+    assert "another process has it open" in rival.prompt("second")["error"]["message"]
+    owner.close()
+    rival.turn("second")
+    assert model.last_history() == [("user", "first"), ("assistant", "one"), ("user", "second")]
+    assert stored_events(next(ref.logs.iterdir())) == owner.events() + rival.events()
+
+
+def test_a_kill_loses_only_a_torn_line(ref, model):
+    model.script("first", Reply("never", hold=(gate := Gate())))
+    model.script("queued", Reply("two"))
+    model.script("third", Reply("three"))
+    victim = ref.server(*LATEST)
+    victim.prompt("first")
+    model.portal.call(gate.reached)
+    victim.prompt("queued")
+    victim.process.kill()
+    victim.process.wait()
+    (log,) = ref.logs.iterdir()
+    log.write_text(log.read_text() + '{"type":"assistant/mess')
+    heir = ref.server(*LATEST)
+    assert heir.call("session/resume", sessionId="s")["result"] == {} and not heir.events()
+    heir.turn("third")
+    assert [text for role, text in model.last_history() if role == "user"] == ["first", "queued", "third"]
+    events = stored_events(log)
+    assert [event["seq"] for event in events] == list(range(len(events)))
+    reasons = [event["data"]["reason"]["kind"] for event in events if event["type"] == "turn/end"]
+    assert reasons == ["interrupted", "completed", "completed"]
+
+
+@pytest.mark.parametrize("revision", ["0.1.0", "0.2.1"])
+def test_a_version_1_log_stays_readable(ref, model, revision):
+    shutil.copytree(VERSION_1, ref.logs)
+    model.script("go on", Reply("going"))
+    client = ref.server("--revision", revision)
+    client.turn("go on", "frozen")
+    assert client.data("turn/start", "frozen") == [{"turn": 3}]
+    assert model.last_history() == [
+        ("user", "greet"),
+        ("assistant", ""),
+        ("tool", "hi\n"),
+        ("assistant", "It said hi."),
+        ("user", "wait"),
+        ("assistant", ""),
+        ("tool", "Error: cut off; it may or may not have run"),
+        ("user", "go on"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"version":1', '"version":2', "its version is 2"),
+        ('{"type":"turn/start"', "junk", "line 3 is unreadable"),
+    ],
+)
+def test_a_log_that_is_not_understood_is_left_alone(ref, old, new, cause):
+    shutil.copytree(VERSION_1, ref.logs)
+    (log,) = ref.logs.iterdir()
+    log.write_text(damaged := log.read_text().replace(old, new) + "torn")
+    assert cause in ref.server().prompt("go on", "frozen")["error"]["message"]
+    assert log.read_text() == damaged
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit to make another process's writes fail")
+def test_a_full_disk_ends_the_turn_and_loses_nothing_once_there_is_room(ref, model):
+    model.script("first", Reply("x" * 5000, calls=bash("touch ran").calls))
+    model.script("second", Reply("two"))
+    client = ref.server(PYTHONDONTWRITEBYTECODE="1")  # The limit would tear bytecode files too.
+    _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (3000, most))
+    assert client.turn("first")["error"]["code"] == "STORAGE"
+    assert not (ref.workspace / "ran").exists()
+    assert "cannot write the session log" in client.prompt("second")["error"]["message"]
+    resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (most, most))
+    assert client.turn("second") == {"kind": "completed"}
+    assert stored_events(next(ref.logs.iterdir())) == client.events()
