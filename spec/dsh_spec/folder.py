@@ -17,7 +17,7 @@ from dsh_spec.files import SpecError, check_keys, read_table, schema_files
 from dsh_spec.keywords import Schema
 from dsh_spec.linking import with_dispatchers
 from dsh_spec.requirements import Requirement, by_id, place
-from dsh_spec.schema_rules import check_document, check_names, check_no_loops
+from dsh_spec.schema_rules import check_document, check_linked, check_names
 from dsh_spec.spec import Spec
 
 FORMAT = 1
@@ -96,12 +96,13 @@ def load_folder(folder: Path) -> Spec:
     requirements = by_id(_read_requirements(folder / REQUIREMENTS, manifest["revision"]))
     releases = tuple(manifest["releases"])
     spec = Spec(manifest["revision"], releases, manifest["traits"], requirements, documents, folder.resolve())
-    for name, path in paths.items():
-        try:
-            schema = spec.linked(name).schema
-        except SpecError as error:
-            raise SpecError(f"{folder / SCHEMAS}: {error}") from error
-        check_no_loops(schema, path)
+    try:
+        linked = {name: spec.linked(name) for name in paths}
+    except SpecError as error:
+        raise SpecError(f"{folder / SCHEMAS}: {error}") from error
+    # Smallest first, so that a fault is laid at the file that has it and not at one that uses it.
+    for name in sorted(linked, key=lambda name: len(linked[name].origins)):
+        check_linked(linked[name].schema, paths[name])
     return spec
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from dsh_spec.keywords import DEFS, Schema, map_subschemas, referenced_key
+from dsh_spec.keywords import DEFS, Schema, rebuilt, referenced_key
 
 EVENT_METHOD = "session.event"
 
@@ -43,13 +43,11 @@ def declaring(schema: Schema, names: Collection[str], path: tuple[str, ...] = ()
 
 def _prefixed(schema: Any, prefix: str) -> Any:
     """Two parts may define one key differently, so each gets keys of its own."""
-    if not isinstance(schema, dict):
-        return schema
-    result = {
-        keyword: map_subschemas(keyword, value, lambda child: _prefixed(child, prefix))
-        for keyword, value in schema.items()
-        if keyword not in ("$schema", "$defs")
-    }
-    if "$ref" in schema:
-        result["$ref"] = f"{DEFS}{prefix}-{referenced_key(schema)}"
-    return result
+
+    def renamed(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        reference = {"$ref": f"{DEFS}{prefix}-{referenced_key(node)}"} if "$ref" in node else {}
+        return {key: value for key, value in node.items() if key not in ("$schema", "$defs")} | reference
+
+    return rebuilt(schema, renamed)

@@ -10,7 +10,7 @@ DEFS = "#/$defs/"
 
 _ANNOTATIONS = frozenset(
     {"$schema", "$id", "$comment", "title", "description", "default", "examples", "invalidExamples"}
-    | {"deprecated", "readOnly", "writeOnly"}
+    | {"deprecated", "readOnly", "writeOnly", "contentEncoding", "contentMediaType"}
 )
 # These apply their subschemas to the value itself; the others, to its members or items.
 IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
@@ -20,6 +20,12 @@ _HOLD_ONE = frozenset(
     {"not", "if", "then", "else", "items", "contains", "additionalProperties", "propertyNames"}
     | {"unevaluatedItems", "unevaluatedProperties"}
 )
+_HOLD_DATA = frozenset(
+    {"$ref", "type", "const", "enum", "required", "dependentRequired", "pattern", "format", "uniqueItems"}
+    | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"}
+    | {"minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties"}
+)
+KEYWORDS = _ANNOTATIONS | _HOLD_A_MAP | _HOLD_A_LIST | _HOLD_ONE | _HOLD_DATA
 
 
 def subschemas(keyword: str, value: Any) -> list[Any]:
@@ -38,6 +44,16 @@ def map_subschemas(keyword: str, value: Any, change: Callable[[Any], Any]) -> An
     if keyword in _HOLD_A_LIST:
         return [change(schema) for schema in value]
     return change(value) if keyword in _HOLD_ONE else value
+
+
+def rebuilt(schema: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy in which `change` was applied to every schema, innermost first."""
+    if isinstance(schema, dict):
+        schema = {
+            keyword: map_subschemas(keyword, value, lambda child: rebuilt(child, change))
+            for keyword, value in schema.items()
+        }
+    return change(schema)
 
 
 def walk(schema: Any) -> Iterator[Schema]:

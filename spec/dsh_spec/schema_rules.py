@@ -1,5 +1,6 @@
 """What a hand-edited schema must satisfy, so that a mistake shows on loading and not in a verdict."""
 
+import difflib
 import graphlib
 import re
 from collections.abc import Iterator, Mapping
@@ -7,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dsh_spec.files import SpecError
-from dsh_spec.keywords import DIALECT, IN_PLACE, Schema, referenced_key, subschemas, walk
+from dsh_spec.keywords import DIALECT, IN_PLACE, KEYWORDS, Schema, referenced_key, subschemas, walk
 from dsh_spec.linking import OPEN_SETS, name_of
+from dsh_spec.validation import fast_check
 
 _FAMILIES = ("jsonrpc", "params", "result", "notification", "event", "common", *OPEN_SETS)
 _ENVELOPES = ("jsonrpc/request", "jsonrpc/notification", "jsonrpc/response")
@@ -49,8 +51,14 @@ def check_document(document: Schema, path: Path) -> None:
 def _fault(node: Schema, is_top: bool) -> str | None:
     if "$ref" in node and not _REFERENCE.fullmatch(node["$ref"]):
         return f"cannot follow '$ref': {node['$ref']!r}; refer to block/text, say, as '#/$defs/block:text'"
-    if "$dynamicRef" in node:
-        return "'$dynamicRef' is not supported"
+    # JSON Schema ignores what it does not know, so a misspelt edit would change nothing.
+    for keyword in node:
+        if keyword not in KEYWORDS and not keyword.startswith("x-"):
+            similar = difflib.get_close_matches(keyword, sorted(KEYWORDS), n=1, cutoff=0.75)
+            advice = (
+                f"did you mean {similar[0]!r}?" if similar else "members go in 'properties', notes in 'x-...'"
+            )
+            return f"unsupported keyword {keyword!r}; {advice}"
     for keyword in _ONLY_AT_THE_TOP:
         if keyword in node and not is_top:
             return f"{keyword!r} belongs at the top of the file"
@@ -69,14 +77,18 @@ def _compiles(pattern: str) -> bool:
         return False
 
 
-def check_no_loops(schema: Schema, path: Path) -> None:
-    """Refuses references that go round without ever descending into the value."""
+def check_linked(schema: Schema, path: Path) -> None:
+    """Refuses references that go round without descending into the value, and what will not compile."""
     graph = {key: list(_applied_in_place(definition)) for key, definition in schema.get("$defs", {}).items()}
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
         loop = " -> ".join(map(name_of, reversed(error.args[1])))
         raise SpecError(f"{path}: '$ref' goes round in a loop: {loop}") from error
+    try:
+        fast_check(schema)
+    except (ValueError, RecursionError) as error:
+        raise SpecError(f"{path}: cannot be compiled: {error}") from error
 
 
 def _applied_in_place(schema: Any) -> Iterator[str]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from dsh_spec.files import SpecError
-from dsh_spec.keywords import Schema, map_subschemas, referenced_key
+from dsh_spec.keywords import Schema, map_subschemas, rebuilt, referenced_key
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -96,7 +96,10 @@ class Judge:
     def _validator(self) -> "Validator":
         from jsonschema import Draft202012Validator
 
-        return Draft202012Validator(self._schema)
+        # jsonschema leaves the member out of the path when a `false` schema refuses it.
+        return Draft202012Validator(
+            rebuilt(self._schema, lambda node: {"not": {}} if node is False else node)
+        )
 
     def violations(self, value: Any) -> list[Violation]:
         if self._accepts(value):
@@ -123,16 +126,12 @@ def _explain(error: "ValidationError") -> Iterator[Violation]:
         for name in schema["required"]:
             if name not in instance:
                 yield Violation((*path, name), _describe(schema.get("properties", {}).get(name)), "missing")
-    elif error.validator == "additionalProperties" and "patternProperties" not in schema:
-        for name in instance:
-            if name not in schema.get("properties", {}):
-                yield Violation((*path, name), "absent", _show(instance[name]))
     else:
         yield Violation(path, _shorten(_expectation(error.validator, schema)), _show(instance))
 
 
 def _expectation(keyword: Any, schema: Any) -> str:
-    if schema is False or (keyword == "not" and schema["not"] in ({}, True)):
+    if keyword == "not" and schema["not"] in ({}, True):
         return "absent"
     if keyword in ("type", "const", "enum"):
         return _describe({keyword: schema[keyword]})
@@ -149,7 +148,7 @@ def _describe(schema: Any) -> str:
         case {"const": value}:
             return _show(value)
         case {"enum": values}:
-            return _shorten(" or ".join(map(_show, values)))
+            return _shorten(" or ".join(map(_show, values))) or "absent"
         case {"type": types}:
             names = [types] if isinstance(types, str) else types
             return " or ".join(_TYPE_NAMES.get(name, f"a {name}") for name in names)

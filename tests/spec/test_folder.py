@@ -46,6 +46,15 @@ def test_an_edit_to_a_copy_holds_for_that_file_only(exported):
     assert (missing(exported.load(), USER), missing(exported.load(), ASSISTANT)) == (["lang"], [])
 
 
+@pytest.mark.parametrize(
+    ("pointer", "member"), [("properties/text", "text"), ("additionalProperties", "lang")]
+)
+def test_a_forbidden_member_is_named(exported, pointer, member):
+    exported.edit("block/text", pointer, False)
+    violations = exported.load().violations("block/text", {"type": "text", "text": "", "lang": ""})
+    assert violations == [dsh_spec.Violation((member,), "absent", '""')]
+
+
 def test_a_files_own_definitions_travel_with_it(exported):
     exported.edit("block/text", "$defs", {"tagged": {"required": ["lang"]}})
     exported.edit("block/text", "$ref", "#/$defs/tagged")
@@ -119,6 +128,9 @@ def test_files_may_be_saved_by_any_editor(exported, encoding):
         ("block/text", '{"items": {"$id": "inner"}}', "'$id' belongs at the top"),
         ("block/text", '{"pattern": "("}', "not a regular expression"),
         ("block/text", '{"$ref": "#/$defs/block:text"}', "goes round in a loop"),
+        ("block/text", '{"requierd": []}', "unsupported keyword 'requierd'; did you mean 'required'?"),
+        ("block/text", '{"lang": {"type": "string"}}', "members go in 'properties'"),
+        ("block/text", '{"const": "\\ud83d"}', "cannot be compiled"),
         ("block/text copy", "{}", "plain ASCII name"),
         ("events/turn/start", "{}", "in one of jsonrpc, params"),
         ("manifest.json", '{"format": 2}', "'format' is 2, and this version reads 1"),
