@@ -5,7 +5,7 @@ from typing import Any
 
 from dsh_fake_llm.exchange import Exchange
 from dsh_fake_llm.script import ToolCall, Usage
-from dsh_fake_llm.wire import HOLE, Stream, error_type, fill, model_name, to_json
+from dsh_fake_llm.wire import FAILURE_TEXT, HOLE, Stream, error_type, fill, model_name, to_json
 
 
 def stream(exchange: Exchange) -> Stream:
@@ -81,4 +81,4 @@ def _usage(usage: Usage | None) -> dict[str, Any]:
     return {"usage": {**counts, "total_tokens": sum(counts.values())}}
 
 
-_STREAM_ERROR = _event(error(500, "scripted failure"))
+_STREAM_ERROR = _event(error(500, FAILURE_TEXT))

@@ -8,13 +8,13 @@ import socket
 import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from http.client import responses
 
 import anyio
 import anyio.lowlevel
 import h11
 
 from dsh_fake_llm.request import InvalidRequest
+from dsh_fake_llm.response import REASONS
 
 MAX_BODY_BYTES = 64 << 20
 MAX_BUFFERED_BYTES = 96 << 20
@@ -76,7 +76,7 @@ class Connection:
             for name, value in headers.items()
             if name not in ("content-length", "transfer-encoding")
         ]
-        response = h11.Response(status_code=status, headers=fields, reason=responses.get(status, ""))
+        response = h11.Response(status_code=status, headers=fields, reason=REASONS.get(status, ""))
         self._unsent = self._http.send(response)
         self._has_body = not self._is_head and status not in _BODILESS_STATUSES
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dsh_fake_llm.exchange import Exchange
 from dsh_fake_llm.script import Usage
-from dsh_fake_llm.wire import HOLE, Stream, error_type, fill, model_name, to_json
+from dsh_fake_llm.wire import FAILURE_TEXT, HOLE, Stream, error_type, fill, model_name, to_json
 
 _SIGNATURE = "ZmFrZQ=="
 _NO_USAGE = Usage(0, 0)  # this API always reports usage
@@ -103,4 +103,4 @@ def _stop_reason(exchange: Exchange) -> str:
 
 
 _TERMINATOR = _event("message_stop")
-_STREAM_ERROR = _event("error", error=error(500, "scripted failure")["error"])
+_STREAM_ERROR = _event("error", error=error(500, FAILURE_TEXT)["error"])

@@ -1,20 +1,19 @@
 """Turns an exchange into the bytes of its response, with its fault applied. No I/O."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from http.client import responses
+from http import HTTPStatus
 
 from dsh_fake_llm import chat_api, messages_api
 from dsh_fake_llm.exchange import Exchange
 from dsh_fake_llm.script import Reply, Status
-from dsh_fake_llm.wire import Format, Stream, to_json
+from dsh_fake_llm.wire import FAILURE_TEXT, Format, Stream, to_json
 
+REASONS = {status.value: status.phrase for status in HTTPStatus}
 _FORMATS: dict[str, Format] = {"chat": chat_api, "messages": messages_api}
 _JSON = {"content-type": "application/json"}
 _EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"}
 _COMMENT = ": keep-alive\n\n"
-_EVENT = re.compile(rb".*?\r?\n\r?\n|.+", re.DOTALL)
 _DELTAS_PER_WRITE = 512
 
 
@@ -33,7 +32,7 @@ def render(exchange: Exchange) -> Response:
     request, reply = exchange.request, exchange.reply
     wire = _FORMATS[request.api]
     if isinstance(status := reply.fault, Status):
-        message = status.message or responses.get(status.code, "Error")
+        message = status.message or REASONS.get(status.code, "Error")
         if status.echo_key:
             message += f" (API key: {request.key})"
         headers = _JSON | {name.lower(): str(value) for name, value in status.headers.items()}
@@ -73,7 +72,7 @@ def _ending(stream: Stream, reply: Reply) -> str:
 def _plain_body(wire: Format, exchange: Exchange) -> str:
     fault = exchange.reply.fault
     if fault == "error-event":
-        return to_json(wire.error(500, "scripted failure"))
+        return to_json(wire.error(500, FAILURE_TEXT))
     body = to_json(wire.whole(exchange, finished=fault != "no-finish-reason"))
     return body[:-1] if fault in ("reset", "truncate", "malformed") else body
 
@@ -82,8 +81,14 @@ def _writes(events: list[str], reply: Reply) -> Iterator[list[bytes]]:
     for start in range(0, len(events), _DELTAS_PER_WRITE):
         # A lone surrogate has no UTF-8 form, and Python's escape for it is JSON's too.
         data = "".join(events[start : start + _DELTAS_PER_WRITE]).encode(errors="backslashreplace")
-        chunks = _EVENT.findall(data) if reply.chunk_per_event else [data]
+        chunks = _each_event(data, reply.crlf) if reply.chunk_per_event else [data]
         if size := reply.split:
             yield from ([chunk[at : at + size]] for chunk in chunks for at in range(0, len(chunk), size))
         elif data:
             yield chunks
+
+
+def _each_event(data: bytes, crlf: bool) -> list[bytes]:
+    blank_line = b"\r\n\r\n" if crlf else b"\n\n"
+    *events, rest = data.split(blank_line)
+    return [event + blank_line for event in events] + ([rest] if rest else [])

@@ -12,12 +12,11 @@ from dsh_fake_llm.request import Message, Request
 from dsh_fake_llm.script import Reply, Status
 
 _CONVERSATION = r"(?:conversation|session|chat|thread|transcript)"
-_ERRAND = re.compile(
-    rf"\b(?:generate|create|write|suggest|give|produce|propose|return|reply|respond)\b[^.\n]{{0,40}}\btitle\b"
+_ERRAND = (  # compiled on first use: most runs never need it
+    r"(?i)\b(?:generate|create|write|suggest|give|produce|propose|return|reply|respond)\b[^.\n]{0,40}\btitle\b"
     rf"|\btitle (?:for|of|this|the)\b[^.\n]{{0,30}}\b(?:{_CONVERSATION}|task|request|message|following)"
     rf"|\b(?:summari[sz]e|condense|name) (?:this|the) (?:\w+ )?{_CONVERSATION}"
-    r"|(?:生成|起|拟).{0,20}标题|总结.{0,10}[对会]话",
-    re.IGNORECASE,
+    r"|(?:生成|起|拟).{0,20}标题|总结.{0,10}[对会]话"
 )
 _INSTRUCTION_CHARS = 2000  # an errand is stated at the start or the end of a text
 _TOO_LONG_STATUSES = (400, 413)
@@ -82,7 +81,7 @@ def _states_errand(text: str, prompt: str) -> bool:
     rest = text.replace(prompt, "")
     if len(rest) > 2 * _INSTRUCTION_CHARS:
         rest = f"{rest[:_INSTRUCTION_CHARS]}\n{rest[-_INSTRUCTION_CHARS:]}"
-    return _ERRAND.search(rest) is not None
+    return re.search(_ERRAND, rest) is not None
 
 
 def _is_in_quotes(match: Match) -> bool:

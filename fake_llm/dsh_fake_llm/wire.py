@@ -10,6 +10,7 @@ from dsh_fake_llm.exchange import Exchange
 
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 HOLE = "\0hole"
+FAILURE_TEXT = "scripted failure"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,111 @@
+"""The providers' own packages read what the fake sends."""
+
+import anthropic
+import openai
+import pytest
+
+from dsh_fake_llm import Reply, Script, Status, ToolCall, Usage
+from tests.fake_llm.support import ASK, PROMPT
+
+pytestmark = pytest.mark.anyio
+
+REQUEST = {"model": "m", "max_tokens": 9, "messages": ASK["messages"]}
+CONTENT = {
+    "text": ["Hé", "\u2028😀", "\ud83d"],
+    "reasoning": ["Let me ", "see."],
+    "calls": [ToolCall("bash", {"command": "écho"}, fragments=3), ToolCall("read", {"n": 1}, "mine", 2)],
+    "usage": Usage(3, 5),
+}
+DELIVERIES = [
+    {},
+    {"split": 1},
+    {"crlf": True, "comments": True, "chunk_per_event": True},
+    {"interleave": True},
+]
+
+
+@pytest.fixture
+async def chat(fake):
+    direct = openai.DefaultAsyncHttpxClient(trust_env=False, verify=False)
+    async with openai.AsyncOpenAI(
+        base_url=fake.url, api_key="k", max_retries=0, http_client=direct
+    ) as client:
+        yield client
+
+
+@pytest.fixture
+async def messages(fake):
+    direct = anthropic.DefaultAsyncHttpxClient(trust_env=False, verify=False)
+    options = {"base_url": fake.url, "api_key": "k", "max_retries": 0, "http_client": direct}
+    async with anthropic.AsyncAnthropic(**options) as client:
+        yield client.messages
+
+
+@pytest.mark.parametrize("delivery", [*DELIVERIES, None], ids=str)
+async def test_openai_reads_a_full_reply(fake, chat, delivery):
+    fake.add(Script(PROMPT, [Reply(**CONTENT, **delivery or {})]))
+    if delivery is None:
+        completion = await chat.chat.completions.create(**REQUEST)
+    else:
+        async with chat.chat.completions.stream(**REQUEST) as stream:
+            completion = await stream.get_final_completion()
+    (choice,) = completion.choices
+    assert choice.finish_reason == "tool_calls"
+    assert (choice.message.content, choice.message.reasoning_content) == ("Hé\u2028😀\ud83d", "Let me see.")
+    assert [(call.id, call.function.name, call.function.arguments) for call in choice.message.tool_calls] == [
+        (fake.exchanges[0].calls[0].id, "bash", '{"command": "écho"}'),
+        ("mine", "read", '{"n": 1}'),
+    ]
+    assert (completion.usage.prompt_tokens, completion.usage.completion_tokens) == (3, 5)
+
+
+@pytest.mark.parametrize("delivery", [*DELIVERIES, None], ids=str)
+async def test_anthropic_reads_a_full_reply(fake, messages, delivery):
+    fake.add(Script(PROMPT, [Reply(**CONTENT, **delivery or {})]))
+    if delivery is None:
+        message = await messages.create(**REQUEST)
+    else:
+        async with messages.stream(**REQUEST) as stream:
+            message = await stream.get_final_message()
+    thinking, text, *calls = message.content
+    assert message.stop_reason == "tool_use"
+    assert (text.text, thinking.thinking) == ("Hé\u2028😀\ud83d", "Let me see.")
+    assert [(call.id, call.name, call.input) for call in calls] == [
+        (fake.exchanges[0].calls[0].id, "bash", {"command": "écho"}),
+        ("mine", "read", {"n": 1}),
+    ]
+    assert (message.usage.input_tokens, message.usage.output_tokens) == (3, 5)
+
+
+@pytest.mark.parametrize(
+    ("reply", "finish_reason", "stop_reason", "blocks"),
+    [
+        (Reply("a"), "stop", "end_turn", 1),
+        (Reply("a", length=True), "length", "max_tokens", 1),
+        (Reply(), "stop", "end_turn", 0),
+        (Reply(""), "stop", "end_turn", 0),
+    ],
+)
+async def test_both_read_how_a_reply_stops(fake, chat, messages, reply, finish_reason, stop_reason, blocks):
+    fake.add(Script(PROMPT, [reply]))
+    chunks = [chunk async for chunk in await chat.chat.completions.create(**REQUEST, stream=True)]
+    async with messages.stream(**REQUEST) as stream:
+        message = await stream.get_final_message()
+    assert chunks[-1].choices[0].finish_reason == finish_reason
+    assert (message.stop_reason, len(message.content)) == (stop_reason, blocks)
+
+
+@pytest.mark.parametrize(
+    ("fault", "text"), [(Status(401, "No", echo_key=True), r"No \(API key: k\)"), ("error-event", "scripted")]
+)
+async def test_both_raise_errors(fake, chat, messages, fault, text):
+    fake.add(Script(PROMPT, [Reply("a", fault=fault)]))
+    with pytest.raises(openai.APIError, match=text):
+        [chunk async for chunk in await chat.chat.completions.create(**REQUEST, stream=True)]
+    with pytest.raises(anthropic.APIError, match=text):
+        [event async for event in await messages.create(**REQUEST, stream=True)]
+
+
+async def test_openai_lists_models(fake, chat):
+    assert [model.id async for model in chat.models.list()] == ["fake"]
+    assert fake.exchanges[0].kind == "side"
