@@ -27,8 +27,14 @@ async def stream_reply(
 ) -> None:
     """Feeds `reply` to its end, or raises ModelError."""
     url = f"{settings.base_url}/chat/completions"
+    upload = _send_once(body)
     try:
-        async with _new_client(settings) as client, client.stream("POST", url, content=body) as response:
+        async with (
+            _new_client(settings) as client,
+            client.stream(
+                "POST", url, content=upload, headers={"content-length": str(len(body))}
+            ) as response,
+        ):
             if not response.is_success:
                 raise await _status_error(response)
             await _read_events(response, reply, keep_pace)
@@ -38,6 +44,11 @@ async def stream_reply(
         raise ModelError("MALFORMED_RESPONSE", f"the model did not send an event stream: {error}") from None
     except httpx.TransportError as error:
         raise ModelError("TRANSPORT", f"the connection to the model failed: {error!r}") from None
+
+
+async def _send_once(body: bytes) -> AsyncIterator[bytes]:
+    """A finished request sits in a reference cycle. Given bytes, it would pin a copy of the history."""
+    yield body
 
 
 def _new_client(settings: Settings) -> httpx.AsyncClient:

@@ -61,7 +61,8 @@ class Server:
         for session_id in list(self.waiting):
             self.release_waiters(session_id)
         await self.stdout.flush_before_exit()
-        reader.cancel()
+        if not reader.cancel():
+            reader.result()  # Only the end of stdin is a clean exit; a failure to read is not.
         return code
 
     async def read_requests(self) -> None:

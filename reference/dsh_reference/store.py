@@ -13,7 +13,6 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
 from dsh_reference.values import Json, Refusal, decode, encode, now
 
@@ -58,8 +57,10 @@ class Log:
     def append(self, line: str) -> None:
         """Never fails, so that a turn can always be closed. `flush` reports a failure."""
         self._unwritten += f"{line}\n".encode()
-        with suppress(StorageError):
+        try:
             self.flush()
+        except StorageError:
+            return
 
     def flush(self) -> None:
         try:
