@@ -51,11 +51,15 @@ class Record:
             exchange.script.exchanges.append(exchange)
         self.pool.size += _EXCHANGE_BYTES + _REFERENCE_BYTES * len(request.messages)
         self.pool.size += footprint([request.path, request.headers])
+        self.make_room(0)
         if self.pool.size > MAX_RECORD_BYTES // 2:
             self._forget_older()
             self._older_count, self._older_bytes = len(self.exchanges), self.pool.size
             self.pool = Pool()
-        elif self._older_bytes + self.pool.size > MAX_RECORD_BYTES:
+
+    def make_room(self, incoming: int) -> None:
+        """Before a body is parsed, so that a huge one does not come on top of a full record."""
+        if self._older_count and self._older_bytes + self.pool.size + incoming > MAX_RECORD_BYTES:
             self._forget_older()
 
     def _forget_older(self) -> None:

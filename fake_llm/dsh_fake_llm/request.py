@@ -12,7 +12,8 @@ from typing import Any, Literal, TypeVar
 from dsh_fake_llm.pool import Pool
 from dsh_fake_llm.script import ToolCall
 
-MAX_PARSED_BYTES = 128 << 20
+MAX_PARSED_BYTES = 80 << 20
+_SURELY_SMALL_BYTES = 200_000
 _BYTES_PER_VALUE = 100
 _WORTH_SHARING_BYTES = 256
 _SESSION_LOG = "dsh_session_log"  # the whole log again in each request, failed attempts included
@@ -78,19 +79,25 @@ def read_head(path: str, headers: Mapping[str, str]) -> Request:
 
 
 def read_body(head: Request, content: bytes | bytearray, pool: Pool) -> Request:
-    if len(content) * _BYTES_PER_VALUE > MAX_PARSED_BYTES and _parsed_size(content) > MAX_PARSED_BYTES:
-        raise InvalidRequest(f"the body would take more than {MAX_PARSED_BYTES >> 20} MiB once parsed", 413)
     try:
         return _read_json(head, _typed(json.loads(content), dict, "the body"), pool)
     except (ValueError, RecursionError) as error:
         raise InvalidRequest(f"the body is not readable JSON: {error}") from None
 
 
-def _parsed_size(content: bytes | bytearray) -> int:
-    """An upper estimate: one emoji makes a whole string take four bytes a character."""
-    is_narrow = content.isascii() and b"\\ud" not in content and b"\\uD" not in content
-    values = sum(map(content.count, b",:[{"))
-    return len(content) * (1 if is_narrow else 4) + values * _BYTES_PER_VALUE
+def affordable_size(content: bytes | bytearray) -> int:
+    """The size of a large body once parsed, estimated from above; 0 for a small one. Refuses a huge one."""
+    if len(content) < _SURELY_SMALL_BYTES:
+        return 0
+    # The widest character sets the width of a whole string.
+    if any(mark in content for mark in (b"\\ud", b"\\uD", *b"\xf0\xf1\xf2\xf3\xf4")):
+        width = 4
+    else:
+        width = 1 if content.isascii() and b"\\u" not in content else 2
+    size = len(content) * width + sum(map(content.count, b",:[{")) * _BYTES_PER_VALUE
+    if size > MAX_PARSED_BYTES:
+        raise InvalidRequest(f"the body would take more than {MAX_PARSED_BYTES >> 20} MiB once parsed", 413)
+    return size
 
 
 def _read_json(head: Request, body: dict[str, Any], pool: Pool) -> Request:
@@ -133,6 +140,7 @@ def _read_tools(tools: object) -> tuple[Tool, ...]:
             _optional(spec.get("parameters", spec.get("input_schema")), dict, "a tool's schema"),
         )
         for spec in specs
+        if "name" in spec
     )
 
 

@@ -16,7 +16,7 @@ from anyio.abc import TaskGroup
 from dsh_fake_llm.binding import Binder, Binding, filler, refusal
 from dsh_fake_llm.connection import Buffered, Connection, HungUp
 from dsh_fake_llm.exchange import Exchange, Record, State
-from dsh_fake_llm.request import InvalidRequest, read_body, read_head
+from dsh_fake_llm.request import InvalidRequest, affordable_size, read_body, read_head
 from dsh_fake_llm.response import Response, json_response, render
 from dsh_fake_llm.script import Script
 
@@ -95,6 +95,7 @@ class FakeLLM:
             if head.method != b"POST" or not path.endswith(_MODEL_PATHS):
                 expected = "POST /chat/completions or POST /v1/messages"
                 raise InvalidRequest(f"expected {expected}, got {head.method.decode():.20} {path:.200}", 404)
+            self._record.make_room(affordable_size(content))
             request = read_body(request, content, self._record.pool)
         except InvalidRequest as error:
             return refusal(request, "invalid", str(error), error.status), None
