@@ -38,8 +38,8 @@ async def stream_reply(
             if not response.is_success:
                 raise await _status_error(response)
             await _read_events(response, reply, keep_pace)
-    except httpx.ReadTimeout:
-        raise ModelError("TIMEOUT", f"the model sent nothing for {settings.stream_timeout:g} s") from None
+    except httpx.TimeoutException as error:
+        raise ModelError("TIMEOUT", f"the model was silent for too long: {type(error).__name__}") from None
     except (SSEError, httpx.DecodingError) as error:
         raise ModelError("MALFORMED_RESPONSE", f"the model did not send an event stream: {error}") from None
     except httpx.TransportError as error:
