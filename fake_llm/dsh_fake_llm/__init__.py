@@ -3,7 +3,7 @@
 from dsh_fake_llm.binding import FILLER_TEXT
 from dsh_fake_llm.data import reply_from_data, script_schema
 from dsh_fake_llm.exchange import Exchange
-from dsh_fake_llm.matching import new_marker
+from dsh_fake_llm.matching import markers_in, new_marker
 from dsh_fake_llm.request import Message, Request, Tool
 from dsh_fake_llm.script import Fault, Gate, Reply, Script, Status, ToolCall, Usage
 from dsh_fake_llm.server import FakeLLM, serve
@@ -22,6 +22,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "Usage",
+    "markers_in",
     "new_marker",
     "reply_from_data",
     "script_schema",

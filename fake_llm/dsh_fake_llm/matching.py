@@ -25,6 +25,10 @@ def new_marker() -> str:
     return f"tck-{next(_marker_numbers)}-x"
 
 
+def markers_in(text: str) -> list[str]:
+    return _MARKER.findall(text)
+
+
 @dataclass(frozen=True)
 class Match:
     scripts: Sequence[Script]
@@ -86,7 +90,7 @@ class Prompts:
         for block in reversed(message.texts):
             if scripts := self._by_text.get(block):
                 yield Match(scripts, position, block)
-            for marker in dict.fromkeys(reversed(_MARKER.findall(block))):
+            for marker in dict.fromkeys(reversed(markers_in(block))):
                 if script := self._by_marker.get(marker):
                     yield Match((script,), position, block)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dsh_spec.builtin import catalogue, load_revision, revisions
+from dsh_spec.builtin import catalogue, load_revision, revisions, traits
 from dsh_spec.files import SpecError
 from dsh_spec.folder import export, load_folder
 from dsh_spec.requirements import Requirement
@@ -19,6 +19,7 @@ __all__ = [
     "export",
     "load",
     "revisions",
+    "traits",
     "unpack_stream",
 ]
 

@@ -18,7 +18,6 @@ class Layers(NamedTuple):
     """A revision with everything that it inherits."""
 
     releases: tuple[str, ...]
-    traits: dict[str, str]
     documents: dict[str, Schema]
 
 
@@ -39,14 +38,23 @@ def catalogue() -> Mapping[str, Requirement]:
 def load_revision(name: str) -> Spec:
     layers = read_layers(DATA / "revisions" / name)
     requirements = {key: entry for key, entry in catalogue().items() if name in entry.revisions}
-    return Spec(name, layers.releases, layers.traits, requirements, layers.documents)
+    return Spec(name, layers.releases, traits(name), requirements, layers.documents)
+
+
+@functools.cache
+def traits(name: str) -> Mapping[str, str]:
+    """What tells a revision from the others, without the cost of loading its schemas."""
+    table = read_table(DATA / "revisions" / name / "revision.toml")
+    return MappingProxyType(
+        {**(traits(table["extends"]) if "extends" in table else {}), **table.get("traits", {})}
+    )
 
 
 def read_layers(folder: Path) -> Layers:
     path = folder / "revision.toml"
     table = read_table(path)
     check_keys(str(path), table, {"releases": list}, {"extends": str, "removes": list, "traits": dict})
-    base = read_layers(folder.with_name(table["extends"])) if "extends" in table else Layers((), {}, {})
+    base = read_layers(folder.with_name(table["extends"])) if "extends" in table else Layers((), {})
     documents = base.documents
     for name in table.get("removes", []):
         if documents.pop(name, None) is None:
@@ -59,7 +67,7 @@ def read_layers(folder: Path) -> Layers:
             documents[target] = _merge_patch(documents[target], read_table(file))
         else:
             raise SpecError(f"{file}: patches {target}, which the revision does not inherit")
-    return Layers(tuple(table["releases"]), base.traits | table.get("traits", {}), documents)
+    return Layers(tuple(table["releases"]), documents)
 
 
 def _merge_patch(target: Any, patch: Any) -> Any:

@@ -1,0 +1,3 @@
+from dsh_tck.cli import main
+
+main()

@@ -1,0 +1,82 @@
+"""Options that several subcommands share, and what they stand for."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+import dsh_spec
+from dsh_spec import Spec
+from dsh_tck.errors import UsageError
+from dsh_tck.target import DEFAULT_TIMEOUT, Target
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+TAKES_A_COMMAND = {"allow_interspersed_args": False}
+"""Context settings under which everything from the first word of CMD on belongs to CMD."""
+
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def apply(function: Command) -> Command:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def revision_option(function: Command) -> Command:
+    choice = click.Choice(dsh_spec.revisions())
+    return click.option("--revision", type=choice, help="The revision of the protocol.")(function)
+
+
+def spec_options(function: Command) -> Command:
+    folder = click.Path(exists=True, file_okay=False, path_type=Path)
+    spec = click.option(
+        "--spec", "spec_folder", type=folder, help="An exported spec, in place of a revision."
+    )
+    return together(revision_option, spec)(function)
+
+
+def chosen_spec(revision: str | None, spec_folder: Path | None) -> Spec | None:
+    if revision and spec_folder:
+        raise UsageError("give --revision or --spec, not both: a spec folder names its revision")
+    choice = spec_folder or revision
+    return dsh_spec.load(choice) if choice else None
+
+
+def target_options(function: Command) -> Command:
+    return together(
+        click.option(
+            "--timeout",
+            type=click.FloatRange(0, 86400, min_open=True),
+            metavar="S",
+            help=f"Seconds of silence that count as a hang. [default: {DEFAULT_TIMEOUT:g}]",
+        ),
+        click.option(
+            "--env",
+            multiple=True,
+            metavar="K=V",
+            help="Set a variable for the server; K alone passes yours on."
+            " {llm_url}, {home} and {workspace} are filled in.",
+        ),
+        click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- CMD..."),
+    )(function)
+
+
+def parse_env(pairs: Sequence[str]) -> dict[str, str]:
+    env = {}
+    for pair in pairs:
+        name, has_value, value = pair.partition("=")
+        if not name or (not has_value and name not in os.environ):
+            raise UsageError(f"--env {pair}: give NAME=VALUE, or the NAME of a variable that is set")
+        env[name] = value if has_value else os.environ[name]
+    return env
+
+
+def chosen_target(command: Sequence[str], env: Sequence[str], timeout: float | None) -> Target:
+    if not command:
+        raise UsageError("name the server's command after --, as in: dsh-tck run -- ./server")
+    return Target(tuple(command), parse_env(env), timeout=timeout or DEFAULT_TIMEOUT)

@@ -1,0 +1,120 @@
+"""The tool calls of a turn: announced as the model made them, answered, and passed back."""
+
+from collections import Counter
+
+from dsh_fake_llm import Exchange, ToolCall
+from dsh_tck import wire
+from dsh_tck.drive.prompt import Command, InvalidCall
+from dsh_tck.oracle.checker import Checker
+from dsh_tck.rules.records import ToolUse, Turn
+from dsh_tck.wire import contrast, show
+
+
+def _is_object(arguments: str) -> bool:
+    try:
+        return isinstance(wire.parse(arguments), dict)
+    except ValueError:
+        return False
+
+
+def compare(checker: Checker, turn: Turn) -> bool:
+    """Whether the turn got past its tool calls, so that its end can be held to the script."""
+    calls = list(checker.prompt.issued_calls())
+    ids = Counter(issued.id for _, _, issued, _ in calls)
+    for exchange, scripted, issued, use in calls:
+        doubt = _doubt(exchange, ids)
+        went_on = _next_request(checker, exchange)
+        if doubt is not None:
+            checker.case.exercise(doubt)
+            checker.prompt.is_sound = False  # the history may hold such calls in any form
+            if turn.outcome == "error" and went_on is None:
+                return False
+        if not _compare_announcement(checker, issued, use, turn, exact=doubt is None):
+            return False
+        assert use is not None
+        requirement, is_error = _expected_result(exchange, scripted, issued)
+        expected = "another model request, with the tool results"
+        actual = f"turn/end with {turn.outcome} {show(turn.error) if turn.error else ''}"
+        if not checker.holds(
+            requirement if is_error else doubt or "tool.results-to-model", bool(went_on), expected, actual
+        ):
+            return False
+        if use.result is not None and is_error is not None:
+            expected, actual = (
+                f"isError {show(is_error)}",
+                f"{show(use.result.is_error)}: {show(use.result.text)}",
+            )
+            checker.holds(requirement, use.result.is_error == is_error, expected, actual, use.result.at)
+        if went_on is not None and doubt is None:
+            _compare_delivery(checker, scripted, issued, use, went_on)
+    return _compare_extras(checker, turn, [use for _, _, _, use in calls])
+
+
+def _doubt(exchange: Exchange, ids: Counter[str | None]) -> str | None:
+    """The requirement under which a reply's calls may end the turn with an error."""
+    if not all(_is_object(call.raw_arguments) for call in exchange.calls):
+        return "tool.non-object-arguments"
+    return "tool.repeated-ids" if any(ids[call.id] > 1 for call in exchange.calls) else None
+
+
+def _next_request(checker: Checker, exchange: Exchange) -> Exchange | None:
+    exchanges = checker.prompt.script.exchanges
+    return next(iter(exchanges[exchanges.index(exchange) + 1 :]), None)
+
+
+def _compare_announcement(
+    checker: Checker, issued: ToolCall, use: ToolUse | None, turn: Turn, exact: bool
+) -> bool:
+    if use is None:
+        expected, actual = (
+            f"tool/call with callId {show(issued.id)}",
+            show([other.id for other in turn.tools]),
+        )
+        return checker.holds("tool.call-announced", False, expected, f"the call ids {actual}")
+    if exact:
+        sent = [issued.name, issued.raw_arguments]
+        # A member that is no string is for the schema to report.
+        seen = [a if isinstance(a, str) else b for a, b in zip((use.name, use.arguments), sent, strict=True)]
+        checker.equal("tool.call-announced", seen, sent, use.at)
+    return True
+
+
+def _expected_result(exchange: Exchange, scripted: ToolCall, issued: ToolCall) -> tuple[str, bool | None]:
+    """The requirement that decides `isError`, and the value; None where the kit cannot know."""
+    if not _is_object(issued.raw_arguments):
+        return "tool.non-object-arguments", True if issued.raw_arguments.strip() else None
+    if not exchange.is_forgotten and all(tool.name != issued.name for tool in exchange.request.tools):
+        return "tool.unknown-is-error", True
+    if isinstance(scripted, InvalidCall):
+        return "tool.invalid-arguments", True
+    return "tool.output", False if isinstance(scripted, Command) else None
+
+
+def _compare_delivery(
+    checker: Checker, scripted: ToolCall, issued: ToolCall, use: ToolUse, following: Exchange
+) -> None:
+    prints = scripted.prints if isinstance(scripted, Command) else ""
+    if use.result is not None and prints and not use.result.is_error:
+        expected, actual = f"a result that holds {show(prints)}", show(use.result.text)
+        if not checker.holds("tool.output", prints in use.result.text, expected, actual, use.result.at):
+            return
+    if following.is_forgotten or use.result is None or (prints and use.result.is_error):
+        return
+    messages = following.request.messages
+    has_call = any(call.id == issued.id for message in messages for call in message.calls)
+    result = next((message.text for message in messages if message.call_id == issued.id), None)
+    expected = f"the next model request to hold the call {show(issued.id)} and its result {prints}".rstrip()
+    actual = "no such call" if not has_call else "no result" if result is None else show(result)
+    is_delivered = has_call and result is not None and prints in result
+    checker.holds("tool.results-to-model", is_delivered, expected, actual, use.result.at)
+
+
+def _compare_extras(checker: Checker, turn: Turn, scripted: list[ToolUse | None]) -> bool:
+    cut_off = {
+        call.id for exchange in checker.prompt.delivered if exchange.reply.length for call in exchange.calls
+    }
+    for use in turn.tools:
+        if not any(use is other for other in scripted) and isinstance(use.id, str) and use.id not in cut_off:
+            expected, actual = contrast([other.id for other in scripted if other], [u.id for u in turn.tools])
+            return checker.holds("tool.call-announced", False, f"the calls {expected}", actual, use.at)
+    return True

@@ -1,0 +1,15 @@
+"""Keeps text from a server or a user from acting on whatever displays it."""
+
+import re
+
+# Controls but the line feed, characters that reorder or break a line, surrogates, and what XML forbids.
+_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def visible(text: str) -> str:
+    """Writes each unsafe character as an escape. Line feeds stay."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n")

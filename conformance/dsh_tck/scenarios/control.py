@@ -1,0 +1,258 @@
+"""The methods that revision 0.2.1 adds."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from dsh_fake_llm import Gate, Reply
+from dsh_tck.drive.case import Stopped, expect, expect_that
+from dsh_tck.drive.prompt import Prompt
+from dsh_tck.drive.server import Server
+from dsh_tck.drive.session import Session
+from dsh_tck.scenarios.malformed import malformed_params
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import (
+    UNKNOWN_TOOL,
+    expect_accepted,
+    expect_directory,
+    expect_refused,
+    hold_turn,
+    queue,
+)
+from dsh_tck.wire import member
+
+GET, SET = "session/working-directory/get", "session/working-directory/set"
+
+
+async def resume(session: Session, requirement: str) -> Session:
+    """Reopens the session in a new process."""
+    server = session.server
+    await server.restart()
+    await server.initialize()
+    server.blame(requirement)
+    call = await server.call("session/resume", {"sessionId": session.id})
+    if not expect_accepted(requirement, call, "session/resume of a stored session"):
+        raise Stopped
+    return server.session(session.id, stored=True, history=session.history)
+
+
+def expect_numbers_go_on(requirement: str, before: Session, after: Session, *, may_skip: bool) -> None:
+    old, new = before.observed, after.observed
+    if old.turns and new.turns and None not in (old.turns[-1].number, new.turns[0].number):
+        expect(requirement, f"turn {new.turns[0].number}", f"turn {(old.turns[-1].number or 0) + 1}")
+    if old.next_seq is not None and new.first_seq is not None:
+        seq, at = new.first_seq
+        # A kill may lose events that were sent but not yet stored, back to the start of the open turn.
+        least = old.turns[-1].first_seq if may_skip else old.next_seq
+        expect_that(requirement, seq >= least, f"seq {least} or higher", f"seq {seq}", at)
+
+
+@scenario(
+    "resume.after-clean-exit", "resume.continues", "resume.already-open", process="exclusive", seconds=2
+)
+async def resume_after_shutdown(session: Session) -> None:
+    """Stores two turns, shuts down, resumes in a new process, and tries to resume again."""
+    await session.run(Reply(calls=[UNKNOWN_TOOL]), Reply("First answer."))
+    await session.run(Reply("Second answer."))
+    await session.server.clean_up()
+    again = await resume(session, "resume.continues")
+    call = await again.server.call("session/resume", {"sessionId": session.id})
+    expect_refused("resume.already-open", call, "a session that has been resumed")
+    await again.run(Reply("Third answer."))
+    expect_numbers_go_on("resume.continues", session, again, may_skip=False)
+
+
+@scenario("resume.after-kill", process="exclusive", seconds=2)
+async def resume_after_a_kill(session: Session) -> None:
+    """Kills the process in the second turn, and resumes in a new one."""
+    await session.run(Reply("First answer."))
+    await hold_turn(session)
+    again = await resume(session, "resume.after-kill")
+    await again.run(Reply("Third answer."))
+    expect_numbers_go_on("resume.after-kill", session, again, may_skip=True)
+
+
+@scenario("resume.queued-first", process="exclusive", seconds=2)
+async def queue_survives_a_kill(session: Session) -> None:
+    """Kills the process with a prompt in the queue, resumes, and sends another."""
+    first, second = Gate(), Gate()
+    await session.send(Reply(calls=[UNKNOWN_TOOL], hold=first), Reply("Never sent.", hold=second))
+    await session.reached(first)
+    await queue(session, Reply("The queued prompt."))
+    queued = session.unsettled[-1]
+    first.open()  # a server may put off storing until it next asks the model
+    await session.reached(second)
+    again = await resume(session, "resume.after-kill")
+    again.server.blame("resume.queued-first")
+    carried = again.expect_prompt(Prompt(queued.texts, replace(queued.script)))
+    latest = await again.send(Reply("The new prompt."))
+    await again.until(lambda: bool(latest.exchanges), "asking the model")
+    if not expect_that(
+        "resume.queued-first", bool(carried.exchanges), "the queued prompt first", "the new one"
+    ):
+        again.unsettled.remove(carried)
+    await again.settled()
+
+
+@scenario("resume.unknown")
+async def resume_of_an_unknown_id(server: Server) -> None:
+    """Resumes an id that was never stored, and then uses it for a new session."""
+    session = server.session()
+    server.blame("resume.unknown")
+    if expect_refused(
+        "resume.unknown", await server.call("session/resume", {"sessionId": session.id}), "an unknown id"
+    ):
+        await session.run(Reply("A new session."))
+
+
+@scenario("resume.already-open")
+async def resume_of_an_open_session(session: Session) -> None:
+    """Resumes a session that this process has open."""
+    await session.run(Reply("Open."))
+    session.server.blame("resume.already-open")
+    call = await session.server.call("session/resume", {"sessionId": session.id})
+    if expect_refused("resume.already-open", call, "an open session"):
+        await session.run(Reply("Still open."))
+
+
+async def expect_wait_outlasts(session: Session) -> None:
+    """Asks to wait while work is held, lets the work finish, and looks where the answer came."""
+    server = session.server
+    call = server.request("session/wait", {"sessionId": session.id})
+    await server.fence()
+    run = await session.settled()
+    server.blame("wait.until-idle")
+    await server.answered(call)
+    ends = [p.turn.ended_at for prompt in run.prompts for p in prompt.family() if p.turn and p.turn.ended_at]
+    if expect_accepted("wait.until-idle", call, "session/wait") and ends and call.answered_at:
+        expected, actual = "the response after the last turn/end", "the response first"
+        expect_that("wait.until-idle", call.answered_at > max(ends), expected, actual, call.answered_at)
+
+
+@scenario("wait.for-a-turn", "wait.until-idle")
+async def wait_for_a_turn(session: Session) -> None:
+    """Waits while the model holds a reply."""
+    await hold_turn(session)
+    await expect_wait_outlasts(session)
+
+
+@scenario("wait.for-the-queue", "wait.until-idle")
+async def wait_for_queued_prompts(session: Session) -> None:
+    """Waits while two prompts are queued."""
+    await hold_turn(session)
+    await queue(session, Reply("Two."), Reply("Three."))
+    await expect_wait_outlasts(session)
+
+
+@scenario("wait.for-a-child", "wait.until-idle", needs="subagent")
+async def wait_for_descendants(session: Session) -> None:
+    """Waits while the model holds the reply of a child."""
+    gate = Gate()
+    await session.send(
+        Reply(calls=[session.tools.delegate(Reply("The child.", hold=gate))]), Reply("The parent.")
+    )
+    await session.reached(gate)
+    await expect_wait_outlasts(session)
+
+
+@scenario("wait.when-idle", "wait.until-idle", process="exclusive")
+async def wait_for_an_idle_session(session: Session) -> None:
+    """Waits for an idle session while another is busy."""
+    await session.run(Reply("Idle."))
+    other = session.server.session()
+    await hold_turn(other)
+    session.server.blame("wait.until-idle")
+    call = await session.server.call("session/wait", {"sessionId": session.id})
+    expect_accepted("wait.until-idle", call, "an idle session")
+    session.server.blame(None)
+    await other.settled()
+
+
+@scenario("wait.unknown")
+async def wait_for_an_unknown_id(server: Server) -> None:
+    """Waits for a session that does not exist."""
+    server.blame("wait.unknown")
+    expect_refused(
+        "wait.unknown", await server.call("session/wait", {"sessionId": server.session().id}), "an unknown id"
+    )
+    await server.prove_alive()
+
+
+@scenario("wait.at-shutdown", process="exclusive")
+async def wait_is_cut_short(session: Session) -> None:
+    """Sends `shutdown` while a wait is pending."""
+    await hold_turn(session)
+    call = session.server.request("session/wait", {"sessionId": session.id})
+    await session.server.fence()
+    await session.server.shutdown("model")
+    expect_that("wait.at-shutdown", call.response is not None, "a response to session/wait", "none", call.at)
+
+
+async def expect_cwd(requirement: str, session: Session, method: str, directory: Path, **params: str) -> bool:
+    call = await session.server.call(method, {"sessionId": session.id, **params})
+    cwd = member(call.result, "cwd")
+    return expect_accepted(requirement, call, method) and (
+        not isinstance(cwd, str) or expect(requirement, cwd, str(directory))  # the schema sees to its type
+    )
+
+
+@scenario("directory.get")
+async def directory_of_a_new_session(session: Session) -> None:
+    """Asks for the directory of an unknown session, and then prompts it."""
+    await expect_cwd("directory.get", session, GET, session.server.workspace)
+    await session.run(Reply("Created by the question."))
+
+
+@scenario("directory.set", "directory.set", "directory.change-event")
+async def directory_is_changed(session: Session) -> None:
+    """Moves a session after a turn, and asks where it and another session are."""
+    server, directory = session.server, session.server.new_directory("else where")
+    await session.run(Reply("Here."))
+    if await expect_cwd("directory.set", session, SET, directory, path=str(directory)):
+        await expect_cwd("directory.set", session, GET, directory)
+        other = await server.call(GET, {"sessionId": server.session().id})
+        moved = member(other.result, "cwd") == str(directory)
+        expect_that(
+            "directory.set", not moved, "other sessions to stay", "another moved too", other.answered_at
+        )
+        await session.run(Reply("There."))
+        changes = session.observed.directory_changes
+        expect_that("directory.change-event", changes > 0, "working-directory/change", "none")
+
+
+@scenario("directory.relative", "directory.set")
+async def relative_path(session: Session) -> None:
+    """Moves an unknown session by a relative path, twice."""
+    outer = session.server.new_directory("outer")
+    (outer / "inner").mkdir()
+    if await expect_cwd("directory.set", session, SET, outer, path=outer.name):
+        await expect_cwd("directory.set", session, SET, outer / "inner", path="inner")
+
+
+@scenario("directory.missing")
+async def missing_directory(session: Session) -> None:
+    """Moves a session to a directory that does not exist."""
+    missing = session.server.workspace / "no-such-directory"
+    call = await session.server.call(SET, {"sessionId": session.id, "path": str(missing)})
+    if expect_refused("directory.missing", call, "a missing directory"):
+        after = await session.server.call(GET, {"sessionId": session.id})
+        moved = member(after.result, "cwd") == str(missing)
+        expect_that("directory.missing", not moved, "the session to stay", "it moved", after.answered_at)
+        await session.run(Reply("Still here."))
+
+
+@scenario("directory.tools")
+async def commands_follow_the_directory(session: Session) -> None:
+    """Moves a session, and has the model ask where it is."""
+    directory = session.server.new_directory("moved")
+    if await expect_cwd("directory.set", session, SET, directory, path=str(directory)):
+        await expect_directory("directory.tools", session, directory)
+
+
+@scenario("control.malformed-params", "wait.unknown", "rpc.answered", process="exclusive")
+async def malformed_control_params(server: Server) -> None:
+    """Sends each of the four methods the params that its schema rejects. Any response will do."""
+    for method in ("session/resume", "session/wait", GET, SET):
+        valid = {"sessionId": "malformed", "path": str(server.workspace)}
+        for case in malformed_params(server.spec, method, valid):
+            await server.call(method, case.params, malformed=True)
+    await server.prove_alive()

@@ -1,0 +1,162 @@
+"""The `initialize` request."""
+
+from collections.abc import Sequence
+
+from dsh_fake_llm import Reply
+from dsh_tck.drive.case import expect_that
+from dsh_tck.drive.server import Server
+from dsh_tck.scenarios.malformed import Malformed, malformed_params
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import (
+    INVALID_PARAMS,
+    UNKNOWN_TOOL,
+    expect_code,
+    expect_directory,
+    expect_refused,
+)
+from dsh_tck.wire import Json, member, show
+
+SERVER_NAME = "deepseek-harness-sdk-runtime"
+
+
+async def refuse_each(server: Server, requirement: str, cases: Sequence[Malformed]) -> None:
+    """Stops at the first that is accepted, since what follows a second `initialize` is unspecified."""
+    for case in cases:
+        server.blame(requirement)
+        call = await server.call("initialize", case.params, malformed=True)
+        if not expect_refused(requirement, call, str(case)):
+            return
+        expect_code("rpc.invalid-params-code", call, INVALID_PARAMS, str(case))
+    await initialize_after_refusal(server)
+
+
+async def initialize_after_refusal(server: Server, **changes: Json) -> None:
+    server.blame("initialize.after-refusal")
+    await server.initialize(**changes)
+    await server.prove_alive()
+
+
+def cases_for(server: Server, *members: str) -> list[Malformed]:
+    cases = malformed_params(server.spec, "initialize", server.initialize_params())
+    return [case for case in cases if case.member in members]
+
+
+@scenario("initialize.server-name", "initialize.server-name", "initialize.accepted", "rpc.result-shape")
+async def server_name(server: Server) -> None:
+    """Reads the name in the result of `initialize`."""
+    call = server.connection.handshake
+    if call is not None and isinstance(name := member(call.result, "serverInfo", "name"), str):
+        expect_that(
+            "initialize.server-name", name == SERVER_NAME, show(SERVER_NAME), show(name), call.answered_at
+        )
+
+
+@scenario(
+    "initialize.any-model", "initialize.any-model", "initialize.model-forwarded", process="uninitialized"
+)
+async def unheard_of_model(server: Server) -> None:
+    """Names a model that no catalogue has."""
+    server.blame("initialize.any-model")
+    await server.initialize(model="Some-Org/unheard of:模型-7")
+    server.blame(None)
+    await server.session().run(Reply(calls=[UNKNOWN_TOOL]), Reply("From that model."))
+
+
+@scenario("initialize.unknown-members", process="uninitialized")
+async def unknown_members(server: Server) -> None:
+    """Adds members that the protocol does not have."""
+    server.blame("initialize.unknown-members")
+    await server.initialize(clientInfo={"name": "dsh-tck"}, laterOption=[1, None])
+    await server.prove_alive()
+
+
+@scenario("initialize.max-tokens-forwarded", process="uninitialized")
+async def max_tokens_reaches_the_model(server: Server) -> None:
+    """Sets `maxTokens`, and runs two steps, a second turn and a second session."""
+    await server.initialize(maxTokens=4321)
+    session = server.session()
+    await session.run(Reply(calls=[UNKNOWN_TOOL]), Reply("Capped."))
+    await session.run(Reply("Still capped."))
+    await server.prove_alive()
+
+
+@scenario(
+    "initialize.unknown-provider",
+    "initialize.unknown-provider",
+    "initialize.after-refusal",
+    process="uninitialized",
+)
+async def unknown_provider(server: Server) -> None:
+    """Names a provider that does not exist, with a model that must not stick, and then a real one."""
+    server.blame("initialize.unknown-provider")
+    call = await server.call(
+        "initialize", server.initialize_params(provider="tck-nobody", model="refused-model")
+    )
+    if expect_refused("initialize.unknown-provider", call, 'provider "tck-nobody"'):
+        await initialize_after_refusal(server)
+
+
+@scenario(
+    "initialize.bad-max-tokens",
+    "initialize.bad-max-tokens",
+    "rpc.invalid-params-code",
+    process="uninitialized",
+)
+async def bad_max_tokens(server: Server) -> None:
+    """Sends each kind of `maxTokens` that the schema rejects."""
+    await refuse_each(server, "initialize.bad-max-tokens", cases_for(server, "maxTokens"))
+
+
+@scenario("initialize.no-params", process="uninitialized")
+async def no_params(server: Server) -> None:
+    """Sends `initialize` with no params, and then with the smallest `maxTokens`."""
+    server.blame("initialize.no-params")
+    call = await server.call("initialize", malformed=True)
+    if expect_refused("initialize.no-params", call, "initialize with no params"):
+        await initialize_after_refusal(server, maxTokens=1)
+
+
+@scenario("initialize.malformed-members", "rpc.answered", "rpc.stays-alive", process="uninitialized")
+async def malformed_members(server: Server) -> None:
+    """Sends a `cwd` and a `provider` that the schema rejects. The server is free to accept one."""
+    for case in cases_for(server, "cwd", "provider"):
+        if (await server.call("initialize", case.params, malformed=True)).accepted:
+            return
+    await initialize_after_refusal(server)
+
+
+@scenario("initialize.cwd", process="uninitialized")
+async def tools_run_in_cwd(server: Server) -> None:
+    """Names a directory with a space in it, and has the model ask where it is."""
+    directory = server.new_directory("my project")
+    await server.initialize(cwd=str(directory))
+    await expect_directory("initialize.cwd", server.session(), directory)
+
+
+@scenario("initialize.guard", process="uninitialized")
+async def prompt_before_initialize(server: Server) -> None:
+    """Sends a prompt before any `initialize`, and another after a refused one."""
+    params = {"sessionId": "early", "contentBlocks": [{"type": "text", "text": "Too early."}]}
+    server.blame("initialize.guard", for_frames="initialize.guard")
+    if not expect_refused("initialize.guard", await server.call("session/prompt", params), "an early prompt"):
+        return
+    server.blame(None)
+    if (await server.call("initialize", server.initialize_params(provider="tck-nobody"))).refused:
+        server.blame("initialize.guard", for_frames="initialize.guard")
+        call = await server.call("session/prompt", params)
+        if expect_refused("initialize.guard", call, "a prompt after a refused initialize"):
+            await initialize_after_refusal(server)
+
+
+@scenario("initialize.bad-reasoning-effort", process="uninitialized")
+async def bad_reasoning_effort(server: Server) -> None:
+    """Sends each kind of `reasoningEffort` that the schema rejects."""
+    await refuse_each(server, "initialize.bad-reasoning-effort", cases_for(server, "reasoningEffort"))
+
+
+@scenario("initialize.reasoning-effort", process="uninitialized")
+async def reasoning_effort(server: Server) -> None:
+    """Sets `reasoningEffort` to `max`."""
+    server.blame("initialize.reasoning-effort")
+    await server.initialize(reasoningEffort="max")
+    await server.prove_alive()

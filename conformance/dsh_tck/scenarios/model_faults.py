@@ -1,0 +1,157 @@
+"""When the model fails. The oracle holds each turn to what the server chose to do about it."""
+
+from dataclasses import replace
+from typing import Literal
+
+from dsh_fake_llm import Gate, Reply, Status
+from dsh_tck.drive.case import expect_that
+from dsh_tck.drive.session import Session
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL
+
+RECOVERED = Reply("Recovered.")
+PARTIAL = ["Doomed words", " that break o"]
+FAILURE = ("model.failure-is-error", "model.failure-ends-turn")
+LEAK = ("model.failed-text-not-shown", "model.failed-text-not-kept")
+
+
+def at_once(code: int, times: int = 1) -> Reply:
+    """A status that asks for no delay, which spares servers that honour that their back-off."""
+    return Reply(fault=Status(code, "Try again.", {"Retry-After": "0"}), times=times)
+
+
+LASTING = {
+    "400": Reply(fault=Status(400, "The request was not understood.")),
+    "401": Reply(fault=Status(401, "The key is not known.")),
+    "402": Reply(fault=Status(402, "Insufficient Balance")),
+}
+PASSING = {
+    "429": Reply(fault=Status(429, "Too many requests.")),
+    "500": Reply(fault=Status(500, "Something broke.")),
+    "503": Reply(fault=Status(503, "Overloaded.")),
+    "reset-before-the-reply": Reply(fault="reset-before"),
+    "empty-reply": Reply(),
+}
+BROKEN_STREAMS = {
+    "truncated": Reply(PARTIAL, fault="truncate"),
+    "malformed": Reply(PARTIAL, fault="malformed"),
+    "truncated-in-reasoning": Reply(reasoning="Doomed thought", fault="truncate"),
+    "truncated-after-a-call": Reply(calls=[UNKNOWN_TOOL], fault="truncate"),
+}
+# Five retries are the most that an official release makes; the last attempt decides the code.
+LAST_STRAWS = {
+    "429": at_once(429, times=7),
+    "502": at_once(502, times=7),
+    "resets": Reply(PARTIAL, fault="reset"),
+    "empty-replies": Reply(),
+}
+
+
+async def fail_then_go_on(session: Session, *replies: Reply) -> None:
+    """The faults end in a good reply, so a server that retries them is not kept at it for ever."""
+    prompt = await session.run(*replies, RECOVERED)
+    if prompt.turn is not None and prompt.turn.outcome == "error":
+        session.server.blame("model.usable-after-failure")
+    await session.run(Reply("The next turn."))
+
+
+@scenario("model.status-{}", "model.no-futile-retry", "model.error-codes", *FAILURE, each=LASTING)
+async def lasting_fault(session: Session, fault: Reply) -> None:
+    """The model answers {}. The session then runs another turn."""
+    await fail_then_go_on(session, fault)
+
+
+@scenario("model.retry-{}", "model.retries", *FAILURE, each=PASSING, seconds=1)
+async def passing_fault(session: Session, fault: Reply) -> None:
+    """The first attempt meets the fault {}, and the second succeeds."""
+    await fail_then_go_on(session, fault)
+
+
+@scenario("model.retry-reset-in-mid-stream", "model.retries", *LEAK, seconds=1)
+async def reset_after_some_text(session: Session) -> None:
+    """The connection is reset when the server has read some text and half a call."""
+    gate, call = Gate(), replace(UNKNOWN_TOOL, fragments=4)
+    await session.send(Reply(PARTIAL, calls=[call], fault="reset", hold=gate, hold_after=3), RECOVERED)
+    await session.reached(gate)
+    await session.server.fence()  # a reset may discard what has not been read
+    await session.settled()
+    await session.run(Reply("The next turn."))
+
+
+@scenario("model.retry-twice", "model.retries", *FAILURE, seconds=2)
+async def two_different_faults(session: Session) -> None:
+    """Two attempts fail in different ways, and the third succeeds."""
+    await session.run(at_once(503), at_once(429), RECOVERED)
+
+
+@scenario("model.retry-in-second-step", "model.retries", "tool.one-result", seconds=1)
+async def fault_after_a_tool(session: Session) -> None:
+    """The request that follows a tool result fails once."""
+    await session.run(Reply(calls=[UNKNOWN_TOOL]), at_once(500), RECOVERED)
+
+
+@scenario("model.retry-after", seconds=1)
+async def retry_after_header(session: Session) -> None:
+    """The model answers 429 and asks for a second's pause."""
+    prompt = await session.run(Reply(fault=Status(429, "Slow down.", {"Retry-After": "1"})), RECOVERED)
+    if len(prompt.exchanges) == 1:
+        session.server.case.exercise("model.retry-after")  # not retrying is not retrying early
+
+
+@scenario("model.gives-up-on-{}", *FAILURE, "model.error-codes", each=LAST_STRAWS, seconds=16)
+async def retries_run_out(session: Session, last_straw: Reply) -> None:
+    """Attempts fail until the server gives up, the last of them with {}."""
+    await fail_then_go_on(session, at_once(503, times=5), last_straw)
+
+
+@scenario("model.stream-{}", *FAILURE, *LEAK, each=BROKEN_STREAMS)
+async def broken_stream(session: Session, fault: Reply) -> None:
+    """The model's stream is {}. The session then runs another turn."""
+    await fail_then_go_on(session, fault)
+
+
+@scenario("model.{}", each={"no-finish-reason": "no-finish-reason", "error-event": "error-event"}, seconds=1)
+async def stream_that_only_looks_whole(
+    session: Session, fault: Literal["no-finish-reason", "error-event"]
+) -> None:
+    """The stream reaches its terminator, with the fault {}."""
+    session.server.blame(f"model.{fault}")
+    await session.run(Reply(PARTIAL, fault=fault), RECOVERED)
+
+
+@scenario("model.fails-after-a-tool", "model.usable-after-failure", "model.valid-history", "step.closed")
+async def failure_in_a_later_step(session: Session) -> None:
+    """The request that follows a tool result is refused. The session then runs another turn."""
+    await fail_then_go_on(session, Reply("Looking.", calls=[UNKNOWN_TOOL]), LASTING["400"])
+
+
+@scenario("model.fails-between-good-turns", "model.usable-after-failure", "session.history", "turn.numbering")
+async def failures_between_good_turns(session: Session) -> None:
+    """A good turn is followed by two that fail and one that is good."""
+    await session.run(Reply("Before the outage."))
+    await session.run(REFUSAL)
+    session.server.blame("model.usable-after-failure")
+    await session.run(LASTING["401"])
+    await session.run(Reply("After the outage."))
+
+
+@scenario("model.status-404", "model.failure-ends-turn", "turn.closed")
+async def status_whose_treatment_is_free(session: Session) -> None:
+    """The model answers 404, which may be retried or not."""
+    await session.run(Reply(fault=Status(404, "No such model.")), RECOVERED)
+
+
+@scenario("message.failed-attempt")
+async def failed_attempt_is_reported(session: Session) -> None:
+    """The model streams some text and breaks off."""
+    prompt = await session.run(BROKEN_STREAMS["truncated"], RECOVERED)
+    if prompt.turn is not None and prompt.is_sound:
+        is_reported = prompt.turn.failed_attempts > 0
+        expect_that("message.failed-attempt", is_reported, "assistant/attempt", "none", prompt.turn.ended_at)
+
+
+@scenario("model.key-secret", process="exclusive")
+async def error_body_quotes_the_key(session: Session) -> None:
+    """The model answers 401 with a message that quotes the API key."""
+    await session.run(Reply(fault=Status(401, "The key is not known.", echo_key=True)), RECOVERED)
+    session.server.case.exercise("model.key-secret")

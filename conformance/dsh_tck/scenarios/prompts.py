@@ -1,0 +1,141 @@
+"""One prompt at a time: its response, its receipt, its text, and malformed ones."""
+
+from collections.abc import Sequence
+
+from dsh_fake_llm import Reply
+from dsh_tck import wire
+from dsh_tck.drive.case import Debt, Untested, expect_that
+from dsh_tck.drive.prompt import MARKER
+from dsh_tck.drive.server import ABSENT, Server
+from dsh_tck.drive.session import Session
+from dsh_tck.scenarios.malformed import Malformed, malformed_params
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import INVALID_PARAMS, expect_code, expect_refused, hold_turn
+from dsh_tck.wire import Frame, member, show
+
+TEXTS: dict[str, Sequence[str]] = {
+    "white-space": [f"  \n\tCase {MARKER}:  two spaces,\r\n\n\ta tab, and a trailing line feed \n"],
+    "unicode": [f"Case {MARKER}: 你好 مرحبا e\u0301 \u212b ﬁ 👩‍👩‍👧 \ufeff\u200b"],
+    "control-characters": [f"Case {MARKER}: \x00 \x01 \x08 \x0b \x0c \x1b[31m \x7f"],
+    "markup": [f'Case {MARKER}: <b>&amp;</b> "quoted" \\n \\u0041 %s ${{HOME}} {{{{x}}}} $& `id`'],
+    "lookalike-frame": [
+        f'Case {MARKER}:\n{{"jsonrpc":"2.0","id":1,"method":"shutdown"}}\ndata: [DONE]\n\nend'
+    ],
+    "several-blocks": [f"Case {MARKER}: the first block. ", "The second.", "The second.", "\nThe last."],
+    "long": [f"Case {MARKER}: " + " ".join(f"word{n}" for n in range(6000))],
+}
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+
+
+@scenario(
+    "prompt.one-turn",
+    *("prompt.accepted", "prompt.receipt", "prompt.receipt-before-turn", "prompt.claim", "prompt.runs"),
+    *(
+        "event.envelope",
+        "event.shape",
+        "event.seq-start",
+        "event.source-seqs",
+        "turn.closed",
+        "turn.completed",
+    ),
+    *("status.shape", "status.running-before-turn", "status.idle-after-turn-end", "status.idle-at-end"),
+    *("model.called", "message.text", "framing.stdout-json", "framing.stdout-newline"),
+)
+async def one_turn(session: Session) -> None:
+    """Sends one prompt, which the model answers with one delta."""
+    await session.run(Reply("Hello."))
+
+
+@scenario("prompt.returns-at-once")
+async def answered_while_the_model_waits(session: Session) -> None:
+    """Waits for the response while the model holds its reply, on the first turn and the second."""
+    for _ in range(2):
+        prompt, _ = await hold_turn(session)
+        await session.acknowledged(prompt)
+        await session.settled()
+
+
+@scenario("prompt.same-text-twice", "prompt.unique-id", "prompt.turn-each")
+async def same_text_twice(session: Session) -> None:
+    """Sends the very same prompt twice in one session."""
+    text = f"Say it again, for {session.id}."
+    await session.run(Reply("Once."), text=text)
+    await session.run(Reply("Twice."), text=text)
+
+
+@scenario(
+    "prompt.text-{}", "prompt.verbatim-receipt", "prompt.verbatim-event", "prompt.verbatim-model", each=TEXTS
+)
+async def text_is_carried_verbatim(session: Session, texts: Sequence[str]) -> None:
+    """Follows a text of the kind {} into the receipt, `user/message` and the model request."""
+    await session.run(Reply("Read."), text=texts)
+
+
+@scenario("prompt.image", process="exclusive")
+async def inline_image(session: Session) -> None:
+    """Sends a text and a one-pixel image."""
+    session.server.blame("prompt.image", for_frames="prompt.image")
+    session.may_fail = True  # the model may not take images
+    image = {"type": "image", "data": PIXEL, "mimeType": "image/png"}
+    prompt = await session.send(Reply("A red dot."), more_blocks=[image])
+    await session.settled()
+    if prompt.turn is not None and prompt.turn.prompts:
+        message = prompt.turn.prompts[0]
+        is_stored = len(message.images) == 1 and "attachment" in message.images[0]
+        expect_that(
+            "prompt.image", is_stored, "one image with an attachment", show(message.images), message.at
+        )
+    await session.server.prove_alive()
+
+
+def prompt_cases(server: Server) -> list[Malformed]:
+    valid = {"sessionId": "malformed", "contentBlocks": [{"type": "text", "text": "A malformed prompt."}]}
+    return malformed_params(server.spec, "session/prompt", valid)
+
+
+@scenario("prompt.missing-params", "prompt.missing-params", "rpc.invalid-params-code", process="exclusive")
+async def missing_members(server: Server) -> None:
+    """Leaves out each member that the schema requires, and then all params."""
+    server.blame("prompt.missing-params", for_frames="prompt.missing-params")
+    cases = [(str(case), case.params) for case in prompt_cases(server) if case.is_missing]
+    for what, params in [*cases, ("no params", ABSENT)]:
+        call = await server.call("session/prompt", params, malformed=True)
+        if expect_refused("prompt.missing-params", call, f"a prompt with {what}"):
+            expect_code("rpc.invalid-params-code", call, INVALID_PARAMS, f"a prompt with {what}")
+    await server.prove_alive()
+
+
+@scenario(
+    "prompt.malformed-{}",
+    "prompt.survives-malformed",
+    "prompt.refuses-malformed",
+    process="exclusive",
+    each={"session-id": "sessionId", "blocks": "contentBlocks"},
+)
+async def malformed_members(server: Server, name: str) -> None:
+    """Sends each kind of {} that the schema rejects."""
+    if reason := server.case.bench.facts.no_turns_because:
+        raise Untested(reason)
+    server.blame("prompt.survives-malformed", for_frames="prompt.refuses-malformed")
+    for case in prompt_cases(server):
+        if case.member == name and not case.is_missing:
+            params = case.params if name == "sessionId" else case.params | {"sessionId": server.session().id}
+            await refused_or_ended(server, params, f"a prompt with {case}")
+    await server.prove_alive()
+
+
+async def refused_or_ended(server: Server, params: Frame, what: str) -> None:
+    entries, first = server.connection.entries, len(server.connection.entries)
+    call = await server.call("session/prompt", params, malformed=True)
+    if expect_refused("prompt.refuses-malformed", call, what):
+        return
+
+    def has_ended() -> bool:
+        # The session may go by any value, so the rules cannot follow it.
+        frames = (wire.parse_or_none(entry.data) for entry in entries[first:] if entry.channel == "stdout")
+        signs = ((member(f, "params", "event", "type"), member(f, "params", "status")) for f in frames)
+        return any(event == "turn/end" or status == "idle" for event, status in signs)
+
+    debt = Debt("prompt.survives-malformed", f"an error, or a turn that ends, for {what}", at=call.at)
+    await server.case.wait(lambda: () if has_ended() else (debt,))
+    await server.fence()

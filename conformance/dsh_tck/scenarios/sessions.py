@@ -1,0 +1,164 @@
+"""Sessions: their history, their separation, and their ids."""
+
+from dsh_fake_llm import Reply
+from dsh_tck.drive.server import Server
+from dsh_tck.drive.session import Session
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, hold_tool, hold_turn
+
+
+@scenario("session.history", "session.history", "turn.numbering", "event.seq-step", "status.alternates")
+async def history_goes_to_the_model(session: Session) -> None:
+    """Runs three turns."""
+    for answer in ("First answer.", "Second answer.", "Third answer."):
+        await session.run(Reply(answer))
+
+
+@scenario("session.history-with-tools", "session.history", "step.numbering", "model.valid-history")
+async def history_holds_tool_steps(session: Session) -> None:
+    """Runs two turns with tool calls, and then a plain one."""
+    await session.run(Reply("Let me look.", calls=[UNKNOWN_TOOL]), Reply("First answer."))
+    await session.run(Reply(calls=[UNKNOWN_TOOL, UNKNOWN_TOOL]), Reply("Second answer."))
+    await session.run(Reply("Third answer."))
+
+
+@scenario("session.history-with-reasoning", "session.history", "message.reasoning")
+async def reasoning_stays_in_its_turn(session: Session) -> None:
+    """Runs turns with and without reasoning, in turns."""
+    await session.run(Reply("First answer.", reasoning="First thought."))
+    await session.run(Reply("Second answer."))
+    await session.run(Reply("Third answer.", reasoning="Third thought."))
+
+
+@scenario("session.many-turns", "session.history", "turn.numbering", "status.idle-after-turn-end", seconds=3)
+async def many_turns(session: Session) -> None:
+    """Runs 50 turns, which shows a fault that strikes only now and then."""
+    for n in range(50):
+        await session.run(Reply([f"Answer {n}", "."]))
+
+
+@scenario("session.alternating", "session.isolation", "event.seq-start", "prompt.unique-id")
+async def two_sessions_in_turns(server: Server) -> None:
+    """Runs turns in two sessions, in turns."""
+    sessions = [server.session(), server.session()]
+    for n in range(3):
+        for session in sessions:
+            await session.run(Reply(f"Answer {n} for {session.id}."))
+
+
+@scenario("session.concurrent", process="exclusive")
+async def one_proceeds_while_another_waits(server: Server) -> None:
+    """Runs a whole turn in one session while the model holds the reply of another."""
+    waiting = server.session()
+    await hold_turn(waiting)
+    server.blame("session.concurrent")
+    await server.session().run(Reply("Not held up."))
+    server.blame(None)
+    await waiting.settled()
+
+
+@scenario("session.concurrent-with-a-tool", "session.concurrent", process="exclusive", needs="shell")
+async def one_proceeds_while_another_runs_a_tool(server: Server) -> None:
+    """Runs a whole turn in one session while a shell command of another runs."""
+    waiting = server.session()
+    command = await hold_tool(waiting)
+    server.blame("session.concurrent")
+    await server.session().run(Reply("Not held up."))
+    server.blame(None)
+    command.release()
+    await waiting.settled()
+
+
+@scenario("session.interleaved-streams", "session.concurrent", "session.isolation", process="exclusive")
+async def streams_overlap(server: Server) -> None:
+    """Holds three sessions in mid-stream, and lets them finish in reverse order."""
+    sessions = [server.session() for _ in range(3)]
+    for session in sessions:
+        await hold_turn(session, Reply([f"{session.id} begins, ", f"{session.id} ends."], hold_after=1))
+        server.blame("session.concurrent")
+    server.blame(None)
+    for session in reversed(sessions):
+        await session.settled()
+
+
+@scenario("session.many-at-once", "session.isolation", "event.seq-step", seconds=3)
+async def many_sessions_at_once(server: Server) -> None:
+    """Starts 30 sessions at once, each with a stream of its own."""
+    sessions = [server.session() for _ in range(30)]
+    for session in sessions:
+        await session.send(Reply([f"{session.id}:{n} " for n in range(10)], chunk_per_event=True))
+    for session in sessions:
+        await session.settled()
+
+
+@scenario("session.failure-stays-inside", "session.isolation", "model.failure-is-error")
+async def failure_does_not_spread(server: Server) -> None:
+    """Fails a turn in one session while another session's turn is under way."""
+    failing, other = server.session(), server.session()
+    await other.send(Reply(calls=[UNKNOWN_TOOL]), Reply("Unharmed."))
+    await failing.run(REFUSAL)
+    await other.settled()
+
+
+@scenario("session.created-once", process="exclusive")
+async def first_prompts_race(server: Server) -> None:
+    """Sends the first three prompts of a session in one write, for three sessions."""
+    server.blame("session.created-once", for_frames="session.created-once")
+    for session in [server.session() for _ in range(3)]:
+        with server.one_write():
+            for answer in ("One.", "Two.", "Three."):
+                await session.send(Reply(answer))
+        await session.settled()
+
+
+@scenario("session.case-sensitive", process="exclusive")
+async def ids_differ_in_case(server: Server) -> None:
+    """Uses two ids that differ only in case."""
+    await server.session("twin").run(Reply("Lower case."))
+    server.blame("session.case-sensitive", for_frames="session.case-sensitive")
+    await server.session("TWIN").run(Reply("Upper case."))
+
+
+@scenario("session.similar-ids", "session.isolation", process="exclusive")
+async def ids_that_look_alike(server: Server) -> None:
+    """Uses ids that a file name or an object key could confuse."""
+    for session_id in ("a.b", "a_b", "a-b", "1", "01", "constructor", "__proto__"):
+        await server.session(session_id).run(Reply(f"For {session_id}."))
+        server.blame("session.isolation", for_frames="session.isolation")
+
+
+@scenario("session.stored-id", process="exclusive", seconds=2)
+async def id_from_an_earlier_process(session: Session) -> None:
+    """Prompts a session that an earlier process stored."""
+    server = session.server
+    await session.run(Reply("Stored."))
+    await server.clean_up()
+    await server.restart()
+    await server.initialize()
+    server.blame("session.stored-id")
+    again = server.session(session.id, stored=True)
+    again.may_fail = True
+    await again.run(Reply("Continued."))
+    await server.prove_alive()
+
+
+@scenario("session.unicode-id", process="exclusive", seconds=16)
+async def id_outside_latin_1(server: Server) -> None:
+    """Uses a session id in Chinese."""
+    server.blame("session.unicode-id", for_frames="session.unicode-id")
+    await server.session("会话").run(Reply("你好。"))
+
+
+@scenario(
+    "session.{}-id",
+    "session.odd-id",
+    process="exclusive",
+    each={"empty": "", "long": "x" * 400, "path-like": "../up/one"},
+)
+async def odd_id(server: Server, session_id: str) -> None:
+    """Uses an id that is {}, and then shuts the server down."""
+    server.blame("session.odd-id", for_frames="session.odd-id")
+    session = server.session(session_id)
+    session.may_be_refused = True
+    await session.run(Reply("An odd name."))
+    await server.prove_alive()

@@ -1,0 +1,178 @@
+"""The ways in which a server ends: `shutdown`, the end of stdin, and signals."""
+
+import signal
+from collections.abc import Awaitable, Callable
+
+from dsh_fake_llm import Gate, Reply
+from dsh_tck.drive.case import STARTING, Debt, expect_that
+from dsh_tck.drive.prompt import Prompt
+from dsh_tck.drive.server import Server
+from dsh_tck.drive.session import Session
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import hold_tool, hold_turn, queue
+from dsh_tck.transcript import describe_exit
+
+ORDERLY = ("shutdown.answered", "shutdown.exits", "shutdown.exit-code")
+WRAPPER_HINT = " (a wrapper script must `exec` the server)"
+
+
+async def shut_down(server: Server, state: str) -> None:
+    await server.shutdown(state)
+
+
+async def close_stdin(server: Server, state: str) -> None:
+    if (code := await server.close_stdin(state)) is not None:
+        expect_that("exit.eof-code", code == 0, "exit code 0", describe_exit(code))
+
+
+async def terminate(server: Server, state: str) -> None:
+    if (code := await server.send_signal(signal.SIGTERM, state)) is not None:
+        expect_that(
+            "exit.on-sigterm", code == 0, "exit code 0", describe_exit(code) + WRAPPER_HINT * (code < 0)
+        )
+
+
+async def interrupt(server: Server, state: str) -> None:
+    if (code := await server.send_signal(signal.SIGINT, state)) is not None:
+        # A shell reports death by SIGINT as 130 too.
+        expect_that("exit.on-sigint", code in (130, -signal.SIGINT), "exit code 130", describe_exit(code))
+
+
+Ending = Callable[[Server, str], Awaitable[None]]
+
+
+async def end_in_mid_turn(session: Session, end: Ending, reply: Reply | None = None) -> None:
+    prompt, _ = await hold_turn(session, reply)
+    await end(session.server, "model")
+    await expect_hang_up(session.server, prompt)
+
+
+async def expect_hang_up(server: Server, prompt: Prompt) -> None:
+    if server.connection.exit_code is not None:
+        debt = Debt("exit.hangs-up", "the model connection to close", soft=True, outlives_process=True)
+        await server.case.wait(lambda: (debt,) if prompt.exchanges[-1].state == "held" else ())
+        server.case.exercise(debt.requirement)
+
+
+@scenario("shutdown.before-initialize", *ORDERLY, process="uninitialized")
+async def shutdown_first(server: Server) -> None:
+    """Sends `shutdown` as the first request."""
+    call = server.request("shutdown")
+    await server.started(call)
+    await server.exited_after_shutdown()
+
+
+@scenario("shutdown.when-idle", *ORDERLY, process="exclusive")
+async def shutdown_when_idle(server: Server) -> None:
+    """Sends `shutdown`, with empty params, after a turn."""
+    await server.prove_alive()
+    server.request("shutdown", {})
+    await server.exited_after_shutdown()
+
+
+@scenario("shutdown.in-mid-turn", *ORDERLY, "exit.hangs-up", process="exclusive")
+async def shutdown_in_mid_turn(session: Session) -> None:
+    """Sends `shutdown` while the model holds a reply and another prompt is queued."""
+    prompt, _ = await hold_turn(session)
+    await queue(session, Reply("Never wanted.", hold=Gate()))
+    await session.server.shutdown("model")
+    await expect_hang_up(session.server, prompt)
+
+
+@scenario("shutdown.in-mid-stream", *ORDERLY, "exit.hangs-up", process="exclusive")
+async def shutdown_in_mid_stream(session: Session) -> None:
+    """Sends `shutdown` when half of a reply has been streamed."""
+    await end_in_mid_turn(session, shut_down, Reply(["First half, ", "second half."], hold_after=1))
+
+
+@scenario("shutdown.with-a-child", *ORDERLY, "exit.hangs-up", process="exclusive", needs="subagent")
+async def shutdown_cuts_off_a_child(session: Session) -> None:
+    """Sends `shutdown` while the model holds the reply of a child."""
+    gate = Gate()
+    child = session.tools.delegate(Reply("Never sent.", hold=gate))
+    await session.send(Reply(calls=[child]), Reply("The parent."))
+    await session.reached(gate)
+    await session.server.shutdown("child")
+    await expect_hang_up(session.server, child.child)
+
+
+@scenario("shutdown.twice", *ORDERLY, process="exclusive")
+async def shutdown_twice(server: Server) -> None:
+    """Sends `shutdown` twice in one write."""
+    with server.one_write():
+        server.request("shutdown")
+        server.request("shutdown")
+    await server.exited_after_shutdown("twice")
+
+
+@scenario("shutdown.needs-id", process="exclusive")
+async def shutdown_as_a_notification(server: Server) -> None:
+    """Sends `shutdown` with no id, and then goes on."""
+    server.blame("shutdown.needs-id")
+    server.write(b'{"jsonrpc":"2.0","method":"shutdown"}\n')
+    await server.prove_alive()
+    await server.fence()
+
+
+@scenario("shutdown.no-later-prompt", process="exclusive")
+async def prompt_after_shutdown(session: Session) -> None:
+    """Sends `shutdown` and a prompt in one write."""
+    with session.server.one_write():
+        session.server.request("shutdown")
+        prompt = await session.send(Reply("Too late."))
+    await session.server.exited_after_shutdown()
+    expect_that("shutdown.no-later-prompt", not prompt.exchanges, "no model request", "the prompt was run")
+
+
+@scenario("exit.eof-before-initialize", "exit.on-eof", "exit.eof-code", process="uninitialized")
+async def stdin_is_empty(server: Server) -> None:
+    """Closes stdin without sending anything."""
+    await close_stdin(server, STARTING)
+
+
+@scenario("exit.eof-in-mid-frame", "exit.on-eof", "exit.eof-code", process="exclusive")
+async def stdin_ends_inside_a_frame(server: Server) -> None:
+    """Closes stdin after a turn and half a frame."""
+    await server.prove_alive()
+    server.write(b'{"jsonrpc":"2.0","id":"cut","meth')
+    await close_stdin(server, "")
+
+
+@scenario("exit.eof-in-mid-turn", "exit.on-eof", "exit.eof-code", "exit.hangs-up", process="exclusive")
+async def stdin_ends_in_mid_turn(session: Session) -> None:
+    """Closes stdin while the model holds a reply."""
+    await end_in_mid_turn(session, close_stdin)
+
+
+@scenario(
+    "exit.{}-in-mid-turn",
+    "exit.on-{}",
+    "exit.hangs-up",
+    process="exclusive",
+    each={"sigterm": terminate, "sigint": interrupt},
+)
+async def signal_in_mid_turn(session: Session, end: Ending) -> None:
+    """Sends {} while the model holds a reply."""
+    await end_in_mid_turn(session, end)
+
+
+@scenario("exit.sigterm-when-idle", "exit.on-sigterm", process="exclusive")
+async def sigterm_when_idle(server: Server) -> None:
+    """Sends SIGTERM while the server waits for input."""
+    await server.prove_alive()
+    await terminate(server, "")
+
+
+@scenario(
+    "exit.{}-with-a-tool",
+    "exit.no-tool-left",
+    process="exclusive",
+    seconds=6,
+    each={"shutdown": shut_down, "eof": close_stdin, "sigterm": terminate},
+)
+async def end_while_a_tool_runs(session: Session, end: Ending) -> None:
+    """Ends the server by {} while a shell command runs."""
+    command = await hold_tool(session)
+    await end(session.server, "tool")
+    if session.server.connection.exit_code is not None:
+        await command.ended()

@@ -1,0 +1,146 @@
+"""Delegation. Nothing here depends on whether children run in the foreground, or side by side."""
+
+from collections.abc import Sequence
+
+from dsh_fake_llm import Gate, Reply, Status
+from dsh_tck.drive.case import Skipped, Untested
+from dsh_tck.drive.server import Server
+from dsh_tck.drive.session import Session
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, queue
+
+DONE = Reply("The parent is done.")
+ANNOUNCED = ("subagent.started-first", "subagent.started-once", "subagent.parent")
+FINISHED = ("subagent.finished", "subagent.finished-after-turn-end", "subagent.agent-id")
+REPORTED = ("subagent.status", "subagent.last-message")
+CHILDREN = {
+    "reasons": [Reply("The child's answer.", reasoning="The child's thought.")],
+    "takes-steps": [Reply("First I look.", calls=[UNKNOWN_TOOL]), Reply("Then I answer.")],
+    "streams-long": [Reply([f"{n} " for n in range(300)])],
+    "fails": [REFUSAL],
+    "fails-after-speaking": [Reply("First I look.", calls=[UNKNOWN_TOOL]), REFUSAL],
+    "breaks-off": [Reply("Doomed words", fault="truncate"), Reply("Recovered.")],
+    "retries": [Reply(fault=Status(503, "Overloaded.", {"Retry-After": "0"})), Reply("Recovered.")],
+    "stops-for-length": [Reply("Cut o", length=True)],
+}
+
+
+@scenario("subagent.one-child", "subagent.runs", "subagent.shape", *ANNOUNCED, *FINISHED, *REPORTED)
+async def one_child(session: Session) -> None:
+    """The model delegates once."""
+    await session.run(Reply(calls=[session.tools.delegate(Reply("The child's answer."))]), DONE)
+
+
+@scenario("subagent.child-{}", *REPORTED, *FINISHED, each=CHILDREN)
+async def kinds_of_child(session: Session, replies: Sequence[Reply]) -> None:
+    """The model delegates to a child that {}."""
+    await session.run(Reply(calls=[session.tools.delegate(*replies)]), DONE)
+
+
+@scenario("subagent.child-runs-a-command", "subagent.runs", "tool.output")
+async def child_uses_the_shell(session: Session) -> None:
+    """The child runs a shell command."""
+    child = session.tools.delegate(Reply(calls=[session.tools.echo("child")]), Reply("It ran."))
+    await session.run(Reply(calls=[child]), DONE)
+
+
+@scenario("subagent.slow-child", "subagent.finished-after-turn-end", "subagent.started-first")
+async def child_is_held(session: Session) -> None:
+    """The model holds the child's reply in mid-stream, which lets a parent go idle first."""
+    gate = Gate()
+    child = session.tools.delegate(Reply(["Slow ", "child."], hold=gate, hold_after=1))
+    await session.send(Reply(calls=[child]), DONE)
+    await session.reached(gate)
+    await session.server.fence()
+    await session.settled()
+
+
+@scenario("subagent.siblings", *ANNOUNCED, *FINISHED, *REPORTED)
+async def several_children_at_once(session: Session) -> None:
+    """One reply delegates three times."""
+    children = [session.tools.delegate(Reply([f"Child {n} ", "answers."])) for n in range(3)]
+    await session.run(Reply(calls=children), DONE)
+
+
+@scenario("subagent.siblings-differ", *REPORTED, *FINISHED)
+async def one_sibling_fails(session: Session) -> None:
+    """Of two children of one reply, the first fails."""
+    await session.run(
+        Reply(calls=[session.tools.delegate(REFUSAL), session.tools.delegate(Reply("Fine."))]), DONE
+    )
+
+
+@scenario("subagent.one-after-another", *ANNOUNCED, *FINISHED)
+async def children_in_two_steps(session: Session) -> None:
+    """Two steps of a turn delegate once each."""
+    await session.run(*(Reply(calls=[session.tools.delegate(Reply(f"Child {n}."))]) for n in range(2)), DONE)
+
+
+@scenario("subagent.in-later-turns", *ANNOUNCED, *FINISHED, "session.history")
+async def children_in_later_turns(session: Session) -> None:
+    """The second and third turns delegate."""
+    await session.run(Reply("No child yet."))
+    for n in range(2):
+        await session.run(Reply(calls=[session.tools.delegate(Reply(f"Child {n}."))]), Reply(f"Parent {n}."))
+
+
+@scenario("subagent.two-families", "subagent.parent", "session.isolation")
+async def two_parents_at_once(server: Server) -> None:
+    """Two sessions delegate at the same time."""
+    parents = [server.session(), server.session()]
+    for parent in parents:
+        await parent.send(Reply(calls=[parent.tools.delegate(Reply(f"Child of {parent.id}."))]), DONE)
+    for parent in parents:
+        await parent.settled()
+
+
+@scenario("subagent.beside-a-command", "subagent.runs", "tool.output")
+async def child_and_command_in_one_reply(session: Session) -> None:
+    """One reply delegates and runs a command."""
+    await session.run(
+        Reply(calls=[session.tools.delegate(Reply("The child.")), session.tools.echo("own")]), DONE
+    )
+
+
+@scenario(
+    "subagent.grandchild-{}",
+    *ANNOUNCED,
+    *FINISHED,
+    *REPORTED,
+    each={"completes": Reply("The grandchild."), "fails": REFUSAL},
+)
+async def nested(session: Session, reply: Reply) -> None:
+    """The child delegates to a grandchild that {}."""
+    grandchild = session.tools.delegate(reply)
+    child = session.tools.delegate(Reply(calls=[grandchild]), Reply("The child."))
+    await session.run(Reply(calls=[child]), DONE)
+    if child.child.exchanges and not grandchild.child.exchanges:
+        raise Skipped("the server's children do not delegate")
+
+
+@scenario("subagent.prompt-while-a-child-runs", "prompt.runs", "subagent.finished")
+async def parent_is_prompted_meanwhile(session: Session) -> None:
+    """The parent gets another prompt while the model holds the child's reply."""
+    gate = Gate()
+    await session.send(Reply(calls=[session.tools.delegate(Reply("The child.", hold=gate))]), DONE)
+    await session.reached(gate)
+    await queue(session, Reply("The second turn."))
+    await session.settled()
+
+
+@scenario(
+    "subagent.inherits-the-route",
+    "initialize.model-forwarded",
+    "initialize.max-tokens-forwarded",
+    process="uninitialized",
+    needs="subagent",
+)
+async def child_gets_the_model_and_the_cap(server: Server) -> None:
+    """Sets an unusual model and `maxTokens`, and delegates."""
+    call = await server.call(
+        "initialize", server.initialize_params(model="model-for-children", maxTokens=1234)
+    )
+    if call.refused:
+        raise Untested("initialize was refused")
+    server.connection.handshake = call
+    await server.session().run(Reply(calls=[server.tools.delegate(Reply("The child."))]), DONE)

@@ -1,0 +1,74 @@
+"""Steps and checks that many scenarios share."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from dsh_fake_llm import Gate, Reply, Status, ToolCall
+from dsh_tck.drive.case import Untested, expect_that
+from dsh_tck.drive.prompt import Prompt
+from dsh_tck.drive.session import Session
+from dsh_tck.drive.tools import HeldCommand
+from dsh_tck.rules.rpc import Call
+from dsh_tck.wire import member, show
+
+INVALID_PARAMS = -32602
+UNKNOWN_TOOL = ToolCall("tck_no_such_tool", {"why": "Every server can run a step with this call."})
+REFUSAL = Reply(fault=Status(400, "The request was not understood."))
+
+
+def expect_refused(requirement: str, call: Call, what: str) -> bool:
+    actual = f"the result {show(call.result)}"
+    return expect_that(requirement, call.refused, f"an error for {what}", actual, call.answered_at)
+
+
+def expect_accepted(requirement: str, call: Call, what: str) -> bool:
+    actual = f"the error {show(call.error)}"
+    return expect_that(requirement, call.accepted, f"a result for {what}", actual, call.answered_at)
+
+
+def expect_code(requirement: str, call: Call, code: int, what: str) -> None:
+    actual = member(call.error, "code")
+    if type(actual) is int:  # anything else is the envelope's fault
+        expect_that(
+            requirement, actual == code, f"code {code} for {what}", f"code {actual}", call.answered_at
+        )
+
+
+async def hold_turn(session: Session, reply: Reply | None = None) -> tuple[Prompt, Gate]:
+    """Starts a turn and returns while the model holds its reply."""
+    gate = Gate()
+    prompt = await session.send(replace(reply or Reply("Held."), hold=gate))
+    await session.reached(gate)
+    return prompt, gate
+
+
+async def hold_tool(session: Session) -> HeldCommand:
+    """Starts a turn and returns while its shell command runs."""
+    command = session.server.held_command()
+    await session.send(Reply(calls=[command.call]), Reply("The command has ended."))
+    await session.until(lambda: command.is_running, "running the command")
+    return command
+
+
+async def queue(session: Session, *replies: Reply) -> None:
+    """Sends one prompt for each reply, and returns when the server has them all."""
+    for prompt in [await session.send(reply) for reply in replies]:
+        await session.acknowledged(prompt)
+    await session.server.fence()
+
+
+def result_text(prompt: Prompt) -> str:
+    """What the first tool call of a settled prompt gave."""
+    result = prompt.turn.tools[0].result if prompt.turn and prompt.turn.tools else None
+    if result is None or result.is_error:
+        raise Untested("the shell command did not run")
+    return result.text
+
+
+async def expect_directory(requirement: str, session: Session, directory: Path) -> None:
+    prompt = await session.run(Reply(calls=[session.tools.where()]), Reply("So that is where."))
+    output = result_text(prompt)
+    if "in [" in output:  # else the output is lost, which has been reported
+        expect_that(
+            requirement, f"in [{directory}]" in output, f"a command that runs in {directory}", show(output)
+        )

@@ -1,0 +1,27 @@
+"""The server under test, and how to start and address it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dsh_tck.wire import Json
+
+DEFAULT_TIMEOUT = 20.0
+
+
+@dataclass(frozen=True)
+class Target:
+    command: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict)
+    directory: Path | None = None
+    """Where the command starts. None: the current directory."""
+    provider: str = "deepseek-official"
+    model: str = "deepseek-v4-flash"
+    initialize: Mapping[str, Json] = field(default_factory=dict)
+    """Further members for every valid `initialize`."""
+    timeout: float = DEFAULT_TIMEOUT
+    """How many seconds of silence count as a hang."""
+    tools: Mapping[str, str] = field(default_factory=dict)
+    """The name of the `shell` or `subagent` tool, where discovery would miss it."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The text of files to place in the throwaway home, by relative path."""
