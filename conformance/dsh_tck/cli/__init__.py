@@ -14,7 +14,13 @@ MODULE_OF_COMMAND = {
     "run": "run",
     "list": "catalogue",
     "explain": "catalogue",
+    "explore": "explore",
+    "snapshot": "snapshot",
+    "record": "record",
+    "check": "check",
     "export": "catalogue",
+    "diff": "diff",
+    "llm": "llm",
 }
 
 
