@@ -6,7 +6,6 @@ import sys
 
 import click
 
-from dsh_spec import SpecError
 from dsh_tck.errors import KitError, UsageError, first_cause
 
 COULD_NOT_JUDGE = 2
@@ -61,6 +60,8 @@ def main() -> None:
     try:
         dsh_tck()
     except Exception as raised:
+        from dsh_spec import SpecError
+
         error = first_cause(raised)
         if isinstance(error, UsageError | SpecError):
             _complain(str(error))

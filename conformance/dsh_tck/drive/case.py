@@ -108,7 +108,7 @@ class Case:
 
     def exercise(self, requirement: str | None) -> None:
         if requirement is not None:
-            if requirement not in catalogue():
+            if requirement not in catalogue() and not requirement.startswith("scenario."):
                 raise KitError(f"a check names the unknown requirement {requirement}")
             self.exercised.add(requirement)
 
