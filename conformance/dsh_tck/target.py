@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dsh_tck.wire import Json
 
-DEFAULT_TIMEOUT = 20.0
+DEFAULT_TIMEOUT, MAX_TIMEOUT = 20.0, 86400
 
 
 @dataclass(frozen=True)

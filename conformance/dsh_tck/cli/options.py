@@ -10,7 +10,8 @@ import click
 import dsh_spec
 from dsh_spec import Spec
 from dsh_tck.errors import UsageError
-from dsh_tck.target import DEFAULT_TIMEOUT, Target
+from dsh_tck.settings import load_settings
+from dsh_tck.target import DEFAULT_TIMEOUT, MAX_TIMEOUT, Target
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -44,14 +45,14 @@ def chosen_spec(revision: str | None, spec_folder: Path | None) -> Spec | None:
     if revision and spec_folder:
         raise UsageError("give --revision or --spec, not both: a spec folder names its revision")
     choice = spec_folder or revision
-    return dsh_spec.load(choice) if choice else None
+    return dsh_spec.load(choice) if choice else load_settings().spec()
 
 
 def target_options(function: Command) -> Command:
     return together(
         click.option(
             "--timeout",
-            type=click.FloatRange(0, 86400, min_open=True),
+            type=click.FloatRange(0, MAX_TIMEOUT, min_open=True),
             metavar="S",
             help=f"Seconds of silence that count as a hang. [default: {DEFAULT_TIMEOUT:g}]",
         ),
@@ -76,7 +77,7 @@ def parse_env(pairs: Sequence[str]) -> dict[str, str]:
     return env
 
 
-def chosen_target(command: Sequence[str], env: Sequence[str], timeout: float | None) -> Target:
-    if not command:
-        raise UsageError("name the server's command after --, as in: dsh-tck run -- ./server")
-    return Target(tuple(command), parse_env(env), timeout=timeout or DEFAULT_TIMEOUT)
+def chosen_target(
+    command: Sequence[str], env: Sequence[str], timeout: float | None, *, headless: bool = False
+) -> Target:
+    return load_settings().target(command, parse_env(env), timeout, headless=headless)
