@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dsh_spec import Requirement, Spec
 from dsh_tck.attribution import attribute
+from dsh_tck.comparison import Comparison
 from dsh_tck.detection import Detection
 from dsh_tck.outcome import DESELECTED, Outcome, ShownFinding, Status
+from dsh_tck.reports.text import listed
 from dsh_tck.secrets import Masker
 from dsh_tck.timeline import Row
 
@@ -24,6 +26,10 @@ class FindingResult:
     process: int
     at: int
     """With `process`, names the offending row of the scenario's timeline."""
+    found_as: str = ""
+    """The requirement that was broken, where `requirement` names the stimulus that brought it about."""
+    incidental: bool = False
+    """Seen while the kit cleaned up."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,24 @@ class Report:
     """Reasons for a negative verdict that are no requirement, such as an interrupted run."""
     untested_counts: bool = True
     """False for a recording, which cannot be expected to exercise everything."""
+    headless: bool = False
+    custom: bool = False
+    """The user's own scenarios ran in place of the built-in ones."""
+    stopped: bool = False
+    """A signal or `-x` ended the run early."""
+    baseline: Comparison | None = None
+
+    @property
+    def suite(self) -> str:
+        return (
+            "custom" if self.custom or not self.untested_counts else "headless" if self.headless else "server"
+        )
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all of a built-in suite had its turn."""
+        is_filtered = any(scenario.reason == DESELECTED for scenario in self.scenarios)
+        return self.suite != "custom" and not is_filtered and not self.stopped
 
     def counts(self, requirement: RequirementResult) -> bool:
         """Whether the requirement's level decides the verdict."""
@@ -83,6 +107,20 @@ class Report:
     def conformant(self) -> bool:
         bad = ("fail", "untested") if self.untested_counts else ("fail",)
         return not self.objections and not any(r.status in bad and self.counts(r) for r in self.requirements)
+
+    @property
+    def holds(self) -> bool:
+        """What the exit code says: conformant or, with a baseline, no different from it."""
+        return self.conformant if self.baseline is None else self.baseline.holds and not self.objections
+
+    @property
+    def gate(self) -> str | None:
+        """The verdict against the baseline, if there is one."""
+        if self.baseline is None:
+            return None
+        baseline, word = self.baseline, "PASSED" if self.holds else "FAILED"
+        tally = f"{len(baseline.new)} new, {len(baseline.stale)} stale, {len(baseline.known)} known"
+        return f"GATE {word} against {baseline.path}: {tally}"
 
     @property
     def verdict(self) -> str:
@@ -97,12 +135,18 @@ class Report:
             for reason, count in skipped.items()
         ]
         word = "CONFORMANT" if self.conformant else "NOT CONFORMANT"
-        scope = " in what was selected" * (DESELECTED in skipped) + " (strict)" * self.strict
+        scope = " in what was selected" * (DESELECTED in skipped or self.custom) + " (strict)" * self.strict
         return f"{word} to revision {self.revision}{scope}: " + "; ".join([", ".join(parts), *left_out])
 
 
 def applicable_requirements(spec: Spec, *, headless: bool) -> dict[str, Requirement]:
     return {name: r for name, r in spec.requirements.items() if (r.area == "headless") == headless}
+
+
+def _masked(row: Row, masker: Masker) -> Row:
+    return replace(
+        row, lane=masker.text(row.lane), summary=masker.text(row.summary), text=masker.text(row.text)
+    )
 
 
 def scenario_result(
@@ -111,15 +155,18 @@ def scenario_result(
     requirements: Mapping[str, Requirement],
     masker: Masker,
 ) -> ScenarioResult:
+    broken = {(s.process, s.finding.at, s.finding.expected): s.finding.requirement for s in outcome.findings}
     findings = [
         FindingResult(
             f.requirement,
             requirements[f.requirement].level,
             masker.text(f.expected),
             masker.text(f.actual),
-            f.session,
+            f.session and masker.text(f.session),
             shown.process,
             f.at,
+            broken.get((shown.process, f.at, f.expected), f.requirement),
+            f.incidental,
         )
         for shown in standing
         for f in [shown.finding]
@@ -132,7 +179,7 @@ def scenario_result(
         outcome.summary,
         "" if findings else masker.text(outcome.reason),
         findings,
-        [rows[key] for key in sorted(rows)],
+        [_masked(rows[key], masker) for key in sorted(rows)],
         masker.text(outcome.stderr) if findings else "",
         outcome.repeat if findings else "",
     )
@@ -164,8 +211,9 @@ def build_report(
     headless: bool = False,
     strict: bool = False,
     closed: bool = False,
+    extra_requirements: Mapping[str, Requirement] = {},
 ) -> Report:
-    requirements = applicable_requirements(spec, headless=headless)
+    requirements = applicable_requirements(spec, headless=headless) | dict(extra_requirements)
     standing = attribute(outcomes, requirements)
     scenarios = [
         scenario_result(o, found, requirements, masker) for o, found in zip(outcomes, standing, strict=True)
@@ -183,7 +231,7 @@ def build_report(
     undeclared = sorted({masker.text(name) for outcome in outcomes for name in outcome.undeclared})
     fix_first = [result.id for result in failed]
     report = Report(
-        subject,
+        masker.text(subject),
         spec.revision,
         detection,
         strict,
@@ -192,11 +240,10 @@ def build_report(
         scenarios,
         fix_first,
         undeclared,
+        headless=headless,
     )
     if closed and undeclared:
-        report.objections.append(
-            f"--closed: the server sent {len(undeclared)} things that the spec does not declare."
-        )
+        report.objections.append(f"--closed: the spec does not declare {listed(undeclared)}.")
     _note_revision(report)
     return report
 

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
+from dsh_tck.target import Target
 from dsh_tck.wire import Json
 
 DUMMY_KEY = "sk-dummy0key0of0the0conformance0kit"
@@ -17,27 +18,63 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
+_ASSIGNMENT = re.compile(r"""([\w.-]+)["']?[ \t]*[:=][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,"'{\[][^\n]*))""")
+_PLACEHOLDER = re.compile(r"\{(?:llm_url|home|workspace)\}")
+_CUT = "…"
 
 
 def is_credential(name: str, value: str) -> bool:
     return bool(_SECRET_NAME.search(name) or _PASSWORD_IN_URL.search(value))
 
 
+def _members(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each text in a value, under the names that lead to it."""
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _members(item, f"{name}_{key}")
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|\.", "_", name)
+
+
 class Masker:
     """Replaces the secret values of an environment and a command line, wherever they turn up."""
 
-    def __init__(self, env: Mapping[str, str], command: Iterable[str] = ()) -> None:
+    def __init__(
+        self, env: Mapping[str, str], command: Iterable[str] = (), others: Iterable[tuple[str, str]] = ()
+    ) -> None:
         words = list(command)
-        named = [*env.items(), *(word.partition("=")[::2] for word in words)]
+        named = [*env.items(), *others, *(word.partition("=")[::2] for word in words)]
         named += [(flag, value) for flag, value in pairwise(words) if flag[:1] == "-" and "=" not in flag]
-        values = {value for name, value in named if _SECRET_NAME.search(name)}
-        values |= {found for text in (*env.values(), *words) for found in _PASSWORD_IN_URL.findall(text)}
-        spellings = {s for value in values for s in (value, json.dumps(value)[1:-1])}
+        values = {value for name, value in named if _SECRET_NAME.search(_snake_case(name))}
+        texts = (*words, *(value for _, value in named))
+        values |= {found for text in texts for found in _PASSWORD_IN_URL.findall(text)}
+        values |= {value.split()[-1] for value in values if value.lower().startswith(("bearer ", "basic "))}
+        spellings = {
+            spelling
+            for value in values
+            if not _PLACEHOLDER.search(value)
+            for spelling in (value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
+        }
         self._secrets = sorted((s for s in spellings if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+    @classmethod
+    def of(cls, target: Target) -> "Masker":
+        """Also knows the secrets among the target's `initialize` members and in its files."""
+        assigned = (match for text in target.files.values() for match in _ASSIGNMENT.findall(text))
+        in_files = [(name, "".join(values).strip()) for name, *values in assigned]
+        return cls(target.env, target.command, [*_members(dict(target.initialize)), *in_files])
 
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
+        for secret in self._secrets if _CUT in text else ():
+            for length in range(len(secret) - 1, _SHORTEST_SECRET - 1, -1):  # what a cut has left of it
+                text = text.replace(secret[:length] + _CUT, MASK + _CUT)
+                text = text.replace(_CUT + secret[-length:], _CUT + MASK)
         return text
 
     def deep(self, value: Json) -> Json:

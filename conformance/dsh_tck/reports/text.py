@@ -1,6 +1,9 @@
 """Keeps text from a server or a user from acting on whatever displays it."""
 
 import re
+from collections.abc import Sequence
+
+MAX_LISTED = 8
 
 # Controls but the line feed, characters that reorder or break a line, surrogates, and what XML forbids.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -13,3 +16,7 @@ def visible(text: str) -> str:
 
 def one_line(text: str) -> str:
     return visible(text).replace("\n", "\\n")
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:MAX_LISTED]) + f", and {len(names) - MAX_LISTED} more" * (len(names) > MAX_LISTED)
