@@ -1,0 +1,71 @@
+"""Finds and reads scenario files."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from dsh_tck.drive.server import Server
+from dsh_tck.errors import UsageError
+from dsh_tck.scenario_file.outline import Outline
+from dsh_tck.scenario_file.player import Player
+from dsh_tck.scenario_file.requirements import REQUIREMENTS
+from dsh_tck.scenarios import Scenario
+from dsh_tck.wire import Frame
+from dsh_tck.yaml_file import Document, read_yaml
+
+ID_PREFIX = "file."
+SUFFIXES = (".yaml", ".yml")
+
+
+@cache
+def scenario_schema() -> Frame:
+    schema: Frame = json.loads(Path(__file__).with_name("scenario.schema.json").read_bytes())
+    return schema
+
+
+def scenario_of(document: Document) -> Scenario:
+    """The scenario of a document that the schema has accepted."""
+    outline, data, path = Outline(document), document.data, Path(document.name)
+
+    async def body(server: Server) -> None:
+        await Player(outline, server).play()
+
+    return Scenario(
+        ID_PREFIX + data.get("id", path.stem),
+        data.get("summary", f"Plays {path.name}.").strip(),
+        ("rpc.stays-alive", *REQUIREMENTS),  # the first makes it a scenario of every revision
+        body,
+        process="exclusive",
+        needs=frozenset(data.get("needs", ())),
+        unconfined=False,
+        runs_turns=bool(outline.tasks),
+    )
+
+
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.is_dir():
+            yield path
+            continue
+        # A leading dot marks what editors and archivers leave beside a file.
+        files = sorted(
+            p for p in path.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith(".")
+        )
+        if not files:
+            raise UsageError(f"{path}: the folder holds no *.yaml or *.yml file")
+        yield from files
+
+
+def load_scenarios(paths: Sequence[Path]) -> list[Scenario]:
+    """One scenario for each file. A folder stands for its YAML files, in the order of their names."""
+    loaded: dict[str, tuple[Path, Scenario]] = {}
+    for path in _files(paths):
+        document = read_yaml(path, scenario_schema())
+        scenario = scenario_of(document)
+        first, _ = loaded.setdefault(scenario.id, (path, scenario))
+        if not first.samefile(path):
+            raise document.error(
+                ("id",), f"{first} is also named {scenario.id}; give one of them another `id`"
+            )
+    return [scenario for _, scenario in loaded.values()]

@@ -1,0 +1,241 @@
+"""A scenario file's prompts and gates, and the checks that need no server.
+
+Invariant: a file that passes here never waits for something that one of its own gates holds back,
+on any conformant server, unless it allows `overlap`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from dsh_tck import wire
+from dsh_tck.drive.prompt import MARKER
+from dsh_tck.scenario_file import patterns
+from dsh_tck.wire import Frame, member, show
+from dsh_tck.yaml_file import Document, Where
+
+MAIN_SESSION = "main"
+
+
+@dataclass(eq=False)
+class Task:
+    """A prompt of the file with its replies: the client's, or one that the model delegates."""
+
+    data: Frame
+    where: Where
+    session: str
+    """For a child, that of the top of its family."""
+    parent: "Task | None" = None
+    position: int = 0
+    """Of the parent's reply that delegates it."""
+    children: list["Task"] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.children = [
+            Task(call, where, self.session, self, position)
+            for position, where, call in self.calls()
+            if "delegate" in call
+        ]
+
+    @classmethod
+    def of_step(cls, step: Frame, index: int) -> "Task":
+        return cls(step, ("steps", index), step.get("session", MAIN_SESSION))
+
+    @property
+    def texts(self) -> list[str]:
+        text = self.data["delegate" if self.parent else "prompt"]
+        return [text] if isinstance(text, str) else list(text)
+
+    def calls(self) -> Iterator[tuple[int, Where, Frame]]:
+        for position, reply in enumerate(self.data["replies"]):
+            for index, call in enumerate(member(reply, "calls") or ()):
+                yield position, (*self.where, "replies", position, "calls", index), call
+
+    def family(self) -> Iterator["Task"]:
+        yield self
+        for child in self.children:
+            yield from child.family()
+
+    def holds(self) -> Iterator["Hold"]:
+        """The gates of the whole family."""
+        for task in self.family():
+            for position, reply in enumerate(task.data["replies"]):
+                if name := member(reply, "hold"):
+                    yield Hold(name, task, position)
+
+
+@dataclass(frozen=True)
+class Hold:
+    gate: str
+    task: Task
+    position: int
+
+    @property
+    def where(self) -> Where:
+        return (*self.task.where, "replies", self.position, "hold")
+
+
+class Gates:
+    """Which gates are closed at one point of a file, and what they hold back."""
+
+    def __init__(self) -> None:
+        self.holds: dict[str, Hold] = {}
+        self.closed: dict[str, Hold] = {}
+        self._sent: list[Task] = []
+
+    def add(self, task: Task) -> None:
+        self._sent.append(task)
+        for hold in task.holds():
+            self.holds[hold.gate] = self.closed[hold.gate] = hold
+
+    def closed_in(self, session: str) -> list[str]:
+        return [gate for gate, hold in self.closed.items() if hold.task.session == session]
+
+    def in_front_of(self, gate: str) -> dict[str, bool]:
+        """The closed gates that may hold this one back, and whether each does so on every server."""
+        target = self.holds[gate]
+        task, position = target.task, target.position
+        found: dict[str, bool] = {}
+        came_from = None
+        while True:
+            for hold in task.holds():
+                if hold.task is task and hold.position <= position:
+                    found[hold.gate] = True
+            for child in task.children:
+                is_sibling = came_from not in (None, child) and child.position == position
+                if child.position < position or is_sibling:
+                    found |= dict.fromkeys((hold.gate for hold in child.holds()), False)
+            if task.parent is None:
+                break
+            came_from, task, position = task, task.parent, task.position
+        for earlier in self._sent[: self._sent.index(task)]:
+            if earlier.session == task.session:
+                found |= {hold.gate: hold.task is earlier for hold in earlier.holds()}
+        return {name: is_sure for name, is_sure in found.items() if name in self.closed and name != gate}
+
+
+class Outline:
+    """Raises the file's first error, if it has one."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.steps: list[Frame] = document.data["steps"]
+        self.patterns: list[Frame] = document.data.get("expect", [])
+        self.allows = set(document.data.get("allow", ()))
+        self.tasks = {i: Task.of_step(step, i) for i, step in enumerate(self.steps) if "prompt" in step}
+        """By the index of the step, as are the next two."""
+        self.waits: dict[int, str] = {}
+        self.overlaps: set[int] = set()
+        self._check_texts()
+        self._check_steps()
+        self._check_patterns()
+
+    def all_tasks(self) -> Iterator[Task]:
+        return (relative for task in self.tasks.values() for relative in task.family())
+
+    def is_marked(self, task: Task) -> bool:
+        return self.document.data.get("markers", False) and any(MARKER in text for text in task.texts)
+
+    def _check_texts(self) -> None:
+        """The model sees only text, so a text may return only as a later prompt of the same session."""
+        owners: dict[str, Task] = {}
+        unmarked = [task for task in self.all_tasks() if not self.is_marked(task)]
+        for task in unmarked:
+            if not task.texts[0].strip():
+                raise self.document.error(task.where, "a prompt must start with text that is not blank")
+            owners.setdefault(task.texts[0], task)
+        for task in unmarked:
+            for index, text in enumerate(task.texts):
+                other = owners.get(text, task)
+                is_repeat = index == 0 and other.session == task.session and not (task.parent or other.parent)
+                if other is not task and not is_repeat:
+                    raise self.document.error(
+                        task.where,
+                        f"{show(text, 60)} is also the prompt on line {self.document.line(other.where)}, so"
+                        " the model cannot tell them apart: reword one, or set `markers: true` and put"
+                        f" {MARKER} in it",
+                    )
+
+    def _check_steps(self) -> None:
+        gates, error = Gates(), self.document.error
+        running: dict[str, list[Task]] = {}
+        for index, step in enumerate(self.steps):
+            where: Where = ("steps", index)
+            settles = step.get("idle")
+            if task := self.tasks.get(index):
+                self._add_gates(gates, task)
+                running.setdefault(task.session, []).append(task)
+                self.waits[index] = step.get("until", "accepted" if gates.closed_in(task.session) else "idle")
+                settles = task.session if self.waits[index] == "idle" else None
+            elif gate := step.get("reached") or step.get("open"):
+                if gate not in gates.holds:
+                    raise error(where, f"no reply of an earlier step has `hold: {gate}`")
+                if "reached" in step:
+                    self._check_reachable(gates, gate, index)
+                elif gates.closed.pop(gate, None) is None:
+                    raise error(where, f"the gate {gate} is open already")
+            elif "junk" in step:
+                line = junk_bytes(step)
+                if b"\n" in line or isinstance(member(wire.parse_or_none(line), "method"), str):
+                    raise error(where, "junk must be one line, and no request or notification")
+            elif "exit" in step:
+                self._check_exit(index, [task for tasks in running.values() for task in tasks])
+            if settles is not None:
+                if settles not in running:
+                    raise error(where, f"no earlier step prompts the session {settles}")
+                if closed := gates.closed_in(settles):
+                    raise error(
+                        where, f"the session {settles} cannot go idle while the gate {closed[0]} is closed"
+                    )
+                running[settles] = []
+
+    def _add_gates(self, gates: Gates, task: Task) -> None:
+        holds = dict(gates.holds)
+        for hold in task.holds():
+            if (first := holds.setdefault(hold.gate, hold)) is not hold:
+                cause = (
+                    f"the gate {hold.gate} already holds the reply on line {self.document.line(first.where)}"
+                )
+                raise self.document.error(hold.where, cause)
+        gates.add(task)
+
+    def _check_reachable(self, gates: Gates, gate: str, index: int) -> None:
+        for other, is_sure in sorted(gates.in_front_of(gate).items(), key=lambda pair: not pair[1]):
+            cause = f"the gate {gate} cannot be reached while the gate {other} is closed"
+            if is_sure:
+                raise self.document.error(("steps", index), cause)
+            if "overlap" not in self.allows:
+                cause += ", unless children run in the background or side by side, which the protocol leaves"
+                raise self.document.error(
+                    ("steps", index), f"{cause} free. To expect it, add `allow: [overlap]`"
+                )
+            self.overlaps.add(index)
+
+    def _check_exit(self, index: int, running: list[Task]) -> None:
+        if index + 1 < len(self.steps):
+            raise self.document.error(("steps", index + 1), "no step can follow `exit`")
+        for task in (relative for root in running for relative in root.family()):
+            if _expects_a_result(task):
+                cause = "`exit` may cut this turn short, so nothing can be expected of it"
+                raise self.document.error(task.where, f"{cause}: add `idle: {task.session}` before it")
+
+    def _check_patterns(self) -> None:
+        names = {task.session for task in self.tasks.values()}
+        for task in self.all_tasks():
+            if "name" in task.data:
+                if task.data["name"] in names:
+                    raise self.document.error((*task.where, "name"), "another session or child has this name")
+                names.add(task.data["name"])
+        for index, pattern in enumerate(self.patterns):
+            if (session := pattern.get("session", MAIN_SESSION)) not in names:
+                cause = f"the file has no session or child {session}, only: {', '.join(sorted(names))}"
+                raise self.document.error(("expect", index, "session"), cause)
+            patterns.check(self.document, index)
+
+
+def _expects_a_result(task: Task) -> bool:
+    return bool(task.data.keys() & {"answer", "outcome"}) or any("prints" in c for _, _, c in task.calls())
+
+
+def junk_bytes(step: Frame) -> bytes:
+    junk = step["junk"]
+    return junk.encode(errors="surrogatepass") if isinstance(junk, str) else bytes.fromhex(junk["hex"])

@@ -1,0 +1,4 @@
+version: 1
+steps:
+  - prompt: Say hello.
+    replies: [Hello.]
