@@ -1,0 +1,96 @@
+"""Holds a recording against its folder, updates the folder, and says how it went."""
+
+from collections.abc import Iterator
+
+from click import style
+
+from dsh_tck.reports.text import one_line
+from dsh_tck.snapshot.changes import Change, summary
+from dsh_tck.snapshot.folder import Folder
+from dsh_tck.snapshot.recorder import Recording
+
+_COLOUR_OF_SIGN = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def _line(word: str, text: str, colour: str) -> str:
+    return f"{style(word.ljust(10), fg=colour)} {one_line(text)}"
+
+
+class Comparison:
+    def __init__(self, folder: Folder, recording: Recording) -> None:
+        self._folder, self._recording = folder, recording
+        traces, stored = recording.traces, folder.stored
+        self.missing = [name for name in traces if name not in stored]
+        self.stale = [name for name in stored if name not in traces and name not in recording.unfinished]
+        self.changes = {
+            name: Change(old, new)
+            for name, new in traces.items()
+            if name in stored and (old := stored[name].without(folder.ignored)) != new
+        }
+
+    @property
+    def is_complete(self) -> bool:
+        """A run with nothing to compare is never a pass."""
+        return bool(self._recording.traces) and not self._recording.unfinished
+
+    @property
+    def holds(self) -> bool:
+        return self.is_complete and not (self.missing or self.stale or self.changes)
+
+    def update(self) -> None:
+        """A scenario that did not finish keeps its snapshot, and nothing is deleted after such a run."""
+        for name, trace in self._recording.traces.items():
+            if trace != self._folder.stored.get(name):
+                self._folder.write(name, trace)
+        for name in self.stale if self.is_complete else ():
+            self._folder.remove(name)
+        if self._recording.traces:
+            self._folder.remember_options()
+
+    def render(self, *, updated: bool) -> Iterator[str]:
+        yield from map(one_line, summary(self.changes))
+        for name, change in {} if updated else self.changes.items():
+            if diff := change.diff():
+                yield "\n" + style(one_line(f"--- {self._folder.path_of(name)}"), bold=True)
+                yield from (style(one_line(line), fg=_COLOUR_OF_SIGN.get(line[0])) for line in diff)
+        yield from [""] * bool(self.changes)
+        yield from self._scenario_lines(updated)
+        yield self._verdict(updated)
+
+    def _scenario_lines(self, updated: bool) -> Iterator[str]:
+        recording, path_of = self._recording, self._folder.path_of
+        for name in self.missing:
+            yield _line("new" if updated else "missing", str(path_of(name)), "green" if updated else "red")
+        for name in self.stale:
+            why = recording.skipped.get(name, "no scenario makes it")
+            yield _line(
+                "removed" if updated and self.is_complete else "stale", f"{path_of(name)}: {why}", "red"
+            )
+        for name, why in recording.skipped.items():
+            if name not in self.stale:
+                yield _line("skipped", f"{name}: {why}", "yellow")
+        for why in dict.fromkeys(recording.unfinished.values()):
+            names = ", ".join(name for name, reason in recording.unfinished.items() if reason == why)
+            yield _line("unfinished", f"{names}: {why}", "red")
+        for note in recording.notes:
+            yield _line("note", note, "yellow")
+
+    def _verdict(self, updated: bool) -> str:
+        recording = self._recording
+        counts = {
+            "unchanged": len(recording.traces) - len(self.missing) - len(self.changes),
+            "updated" if updated else "changed": len(self.changes),
+            "new" if updated else "missing": len(self.missing),
+            "removed" if updated and self.is_complete else "stale": len(self.stale),
+            "skipped": len(recording.skipped),
+            "unfinished": len(recording.unfinished),
+        }
+        tally = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+        if not self.is_complete:
+            word, advice = "INCOMPLETE", " `dsh-tck run` explains a hang; --skip leaves a scenario out."
+        elif updated or self.holds:
+            word, advice = "RECORDED" if updated else "SAME", ""
+        else:
+            word, advice = "DIFFERENT", " If that is intended, run again with --update."
+        text = one_line(f"{word} on revision {recording.revision}: {tally}.{advice}")
+        return style(text, fg="red" if advice else "green", bold=True)

@@ -1,0 +1,92 @@
+"""A folder of snapshots, with its remembered options and the user's scenario files.
+
+Invariant: a file is written or deleted only if it does not exist, or has been read as one of ours.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from dsh_tck.errors import UsageError
+from dsh_tck.snapshot.trace import Trace
+from dsh_tck.toml_table import read_table
+
+SUFFIX = ".trace"
+OPTIONS_FILE, OPTIONS_VERSION = "snapshots.toml", 1
+SCENARIO_SUFFIXES = (".yaml", ".yml")
+
+
+def _read(path: Path) -> Trace | None:
+    if not path.is_file():
+        return None
+    return Trace.parse(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
+
+
+def _replace(path: Path, text: str) -> None:
+    """A write that is cut short leaves the old file."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with draft.open("x", encoding="utf-8", newline="\n") as file:
+        file.write(text)
+    draft.replace(path)
+
+
+class Folder:
+    def __init__(self, path: Path, ignore: Sequence[str] = (), skip: Sequence[str] = ()) -> None:
+        """Reads everything now, so that bad input costs no run."""
+        self.path, self._options = path, path / OPTIONS_FILE
+        self._files = sorted(path.iterdir()) if path.exists() else []
+        self._paths = {unquote(file.stem): file for file in self._files if file.suffix == SUFFIX}
+        self.stored = {name: trace for name, file in self._paths.items() if (trace := _read(file))}
+        self._remembered = self._read_options()
+        self.ignored = list(dict.fromkeys([*self._remembered["ignore"], *ignore]))
+        self.skipped = list(dict.fromkeys([*self._remembered["skip"], *skip]))
+
+    def _read_options(self) -> dict[str, Sequence[str]]:
+        if not self._options.exists():
+            return {"ignore": (), "skip": ()}
+        table = read_table(self._options)
+        table.allow(("version", "ignore", "skip"))
+        table.require("version", int)
+        table.check_version(OPTIONS_VERSION)
+        return {key: table.texts(key) for key in ("ignore", "skip")}
+
+    @property
+    def scenario_files(self) -> list[Path]:
+        return [f for f in self._files if f.suffix in SCENARIO_SUFFIXES and not f.name.startswith(".")]
+
+    def path_of(self, name: str) -> Path:
+        """Quoted, so that no scenario's id leads out of the folder."""
+        return self._paths.get(name, self.path / f"{quote(name, safe='')}{SUFFIX}")
+
+    def check_names(self, names: Iterable[str]) -> None:
+        seen: set[str] = set()
+        for name in names:
+            if name.casefold() in seen:  # as on macOS and Windows
+                raise UsageError(f"two scenarios would share {self.path_of(name)}; give yours another id")
+            seen.add(name.casefold())
+            if name not in self.stored and os.path.lexists(self.path_of(name)):
+                raise UsageError(f"{self.path_of(name)} is not a snapshot; move it out of the way")
+
+    def write(self, name: str, trace: Trace) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        _replace(self.path_of(name), trace.render())
+
+    def remove(self, name: str) -> None:
+        self._paths[name].unlink()
+
+    def remember_options(self) -> None:
+        """Adds this run's options to the file, and keeps its comments."""
+        import tomlkit
+
+        chosen = {"ignore": self.ignored, "skip": self.skipped}
+        new = {key: [x for x in items if x not in self._remembered[key]] for key, items in chosen.items()}
+        if any(new.values()):
+            exists = self._options.exists()
+            text = self._options.read_text("utf-8-sig") if exists else f"version = {OPTIONS_VERSION}\n"
+            document = tomlkit.parse(text)
+            for key, items in new.items():
+                if items:
+                    document.setdefault(key, []).extend(items)
+            self.path.mkdir(parents=True, exist_ok=True)
+            _replace(self._options, tomlkit.dumps(document))
