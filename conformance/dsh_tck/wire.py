@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 Json = Any
@@ -17,16 +17,19 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 _decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+_scan: Callable[[str, int], tuple[Json, int]] = _decoder.scan_once  # type: ignore[attr-defined]
 
 
 def parse(text: str) -> Json:
     """Strict JSON. Raises ValueError for anything else, and for nesting past Python's limit."""
     try:
         if text[-1:] == "}" and text[0] == "{":  # the usual frame needs no search for white space
-            value, end = _decoder.raw_decode(text)
+            value, end = _scan(text, 0)
             if end == len(text):
                 return value
         return _decoder.decode(text)
+    except StopIteration as stop:
+        raise json.JSONDecodeError("Expecting value", text, stop.value) from None
     except RecursionError:
         raise ValueError("nested deeper than a client's parser can follow") from None
 

@@ -13,9 +13,10 @@ class SpecError(Exception):
     """An unknown revision or schema, or a spec folder that cannot be read or written."""
 
 
-def read_table(path: Path) -> dict[str, Any]:
-    """The object in a JSON or TOML file."""
-    parse: Callable[[str], object] = tomllib.loads if path.suffix == ".toml" else _parse_json
+def read_table(path: Path, syntax: str = "") -> dict[str, Any]:
+    """The object in a file whose `syntax`, by default its suffix, is json or toml."""
+    syntax = syntax or path.suffix[1:]
+    parse: Callable[[str], object] = tomllib.loads if syntax == "toml" else _parse_json
     try:
         data = path.read_bytes()
         # Windows editors add a BOM, and PowerShell's `>` writes UTF-16.
@@ -23,7 +24,7 @@ def read_table(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise SpecError(f"{path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
-        raise SpecError(f"{path}: not valid {path.suffix[1:].upper()}: {error}") from error
+        raise SpecError(f"{path}: not valid {syntax.upper()}: {error}") from error
     if not isinstance(table, dict):
         raise SpecError(f"{path}: must hold an object")
     return table

@@ -41,6 +41,7 @@ class Spec:
         self._documents = with_dispatchers(documents)
         self._linked: dict[str, Linked] = {}
         self._judges: dict[str, Judge] = {}
+        self._closed_checks: dict[str, Check] = {}
         self._frame_check = functools.lru_cache(maxsize=1024)(self._build_frame_check)
 
     def __repr__(self) -> str:
@@ -78,6 +79,13 @@ class Spec:
                 value = {**params, "event": {}} if event_type in self.events else value
         exempt = self.envelope_members if name.startswith("event/") else ()
         return declared.undeclared(self.linked(name).schema, value, exempt)
+
+    def closed_check(self, name: str) -> Check:
+        """A fast check, where True means that neither `violations` nor `undeclared` finds anything."""
+        if name not in self._closed_checks:
+            schema = self.linked(name).schema if name in self._documents else {}
+            self._closed_checks[name] = fast_check(declared.closed(schema))
+        return self._closed_checks[name]
 
     def notification_check(self, method: str, event_type: str | None) -> Check:
         """A fast check of a whole frame. True means valid; after False, ask `violations`."""

@@ -71,6 +71,8 @@ class Shapes:
 
     def _hold(self, requirement: str, schema: str, value: Json, subject: str, session: str | None) -> None:
         self._ledger.exercised.add(requirement)
+        if self._spec.closed_check(schema)(value):
+            return
         self._note("member", (f"{schema}: {path}" for path in self._spec.undeclared(schema, value)))
         if self._ledger.has(session, requirement):
             return  # explaining is slow, and a flood of bad frames has one cause

@@ -1,0 +1,107 @@
+"""Writes a recording. Once the file is open, nothing that befalls it reaches the session.
+
+The file is in append mode and each write holds whole lines, so threads and processes need no lock.
+"""
+
+import errno
+import fcntl
+import itertools
+import os
+import time
+from contextlib import suppress
+
+from dsh_tck.errors import UsageError
+from dsh_tck.recording import layout
+from dsh_tck.wire import MAX_LINE_BYTES
+
+OWNER_ONLY = 0o600
+
+
+def _warn(message: str) -> None:
+    with suppress(OSError):
+        os.write(2, os.fsencode(f"dsh-tck: {message}\n"))
+
+
+def _claim(path: str) -> int | None:
+    """The file, if it is new or empty and no other tap has it."""
+    if os.path.exists(path) and os.path.getsize(path):
+        return None
+    file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, OWNER_ONLY)
+    with suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not os.fstat(file).st_size:
+            os.fchmod(file, OWNER_ONLY)
+            return file
+    os.close(file)
+    return None
+
+
+class Recorder:
+    """Takes `NAME.2.EXT` and so on if `wanted` is in use: a client may start its server many times."""
+
+    def __init__(self, wanted: str) -> None:
+        if os.path.lexists(wanted) and not os.path.isfile(wanted):
+            raise UsageError(f"cannot record to {wanted}: it is not a regular file")
+        self._started = time.monotonic()
+        self._file: int | None = None
+        stem, extension = os.path.splitext(wanted)
+        try:
+            for number in itertools.count(1):
+                self.path = wanted if number == 1 else f"{stem}.{number}{extension}"
+                self._file = _claim(self.path)
+                if self._file is not None:
+                    break
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise UsageError(f"cannot record to {self.path}: {error.strerror}") from error
+            self._give_up(error)
+        if self.path != wanted:
+            _warn(f"{wanted} is in use, so this recording is {self.path}")
+        self._write(layout.HEADER + b"\n")
+
+    def add(self, mark: bytes, lines: bytes) -> None:
+        """`lines` are joined by line feeds, with none at the end."""
+        prefix = layout.prefix(mark, time.monotonic() - self._started)
+        self._write(b"".join((prefix, lines.replace(b"\n", b"\n" + prefix), b"\n")))
+
+    def add_after_kill(self, mark: bytes, line: bytes) -> None:
+        """Unless the last write was torn, which a reader forgives only at the end of the file."""
+        if self._file is not None and os.pread(self._file, 1, os.lseek(self._file, -1, os.SEEK_END)) == b"\n":
+            self.add(mark, line)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            os.unlink(self.path)
+
+    def _write(self, data: bytes) -> None:
+        try:
+            while data and (file := self._file) is not None:
+                data = data[os.write(file, data) :]
+        except OSError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        self._file = None
+        _warn(f"{self.path}: {error.strerror}; the session goes on, but is no longer recorded")
+
+
+class Lines:
+    """Records one direction of the traffic, holding back a line until it is whole."""
+
+    def __init__(self, recorder: Recorder, mark: bytes) -> None:
+        self._recorder, self._mark = recorder, mark
+        self._held = bytearray()
+
+    def add(self, data: bytes) -> None:
+        whole, line_feed, rest = data.rpartition(b"\n")
+        if line_feed:
+            self._recorder.add(self._mark, bytes(self._held) + whole)
+            self._held.clear()
+        self._held += rest
+        if len(self._held) > MAX_LINE_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._held:
+            self._recorder.add(self._mark + layout.UNENDED, bytes(self._held))
+            self._held.clear()

@@ -1,0 +1,117 @@
+"""A file to check, read in blocks of whole lines, as often as needed, in constant memory."""
+
+import codecs
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO
+
+from dsh_tck.errors import UsageError
+from dsh_tck.recording import layout
+from dsh_tck.transcript import Channel, Entry
+from dsh_tck.wire import MAX_LINE_BYTES
+
+BLOCK_BYTES = 2**18
+_PREFIX_BYTES = 32
+CHANNEL_OF_MARK: dict[bytes, Channel] = {
+    layout.FROM_SERVER: "stdout",
+    layout.FROM_CLIENT: "stdin",
+    layout.FROM_SERVER + layout.UNENDED: "stdout-rest",
+    layout.FROM_CLIENT + layout.UNENDED: "stdin",  # a server may take it for a line when stdin ends
+    layout.ACTION: "action",
+    layout.EXIT: "exit",
+}
+
+
+def _too_long(name: str, number: int) -> UsageError:
+    return UsageError(f"{name}:{number}: the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+
+
+def _blocks(name: str, file: IO[bytes]) -> Iterator[bytes]:
+    """Each ends with a line feed, except perhaps the last."""
+    lines = 0
+    while block := file.read(BLOCK_BYTES):
+        lines += block.count(b"\n")
+        if not block.endswith(b"\n"):
+            room = MAX_LINE_BYTES + _PREFIX_BYTES - (len(block) - block.rfind(b"\n"))
+            rest = file.readline(room + 1)
+            if len(rest) > room:
+                raise _too_long(name, lines + 1)
+            block += rest
+            lines += 1
+        yield block
+
+
+class Source:
+    """A recording, or else a capture of a server's stdout. Lines count from 1."""
+
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self.name, self._file = name, file
+        file.seek(0)
+        start = file.readline(100)
+        self.is_recording = start.removeprefix(codecs.BOM_UTF8).startswith(layout.MAGIC)
+        self._start = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
+        if self.is_recording:
+            self._check_header(start.removesuffix(b"\n"))
+        elif b"\0" in start:
+            raise UsageError(f"{name} is not UTF-8 text; if it is UTF-16 or compressed, convert it first")
+
+    def _check_header(self, header: bytes) -> None:
+        if self._start or header.endswith(b"\r"):
+            raise UsageError(
+                f"{self.name}: a BOM or CRLF was added to this recording, so its bytes are no longer the"
+                " server's; copy it as a binary file"
+            )
+        if header != layout.HEADER:
+            version = header.removeprefix(layout.MAGIC).decode(errors="replace")
+            raise UsageError(
+                f"{self.name} is a recording of version {version}, and this kit reads {layout.VERSION}"
+            )
+
+    def too_long(self, number: int) -> UsageError:
+        return _too_long(self.name, number)
+
+    def blocks(self) -> Iterator[bytes]:
+        """One reading at a time."""
+        self._file.seek(self._start)
+        return _blocks(self.name, self._file)
+
+    def batches(self) -> Iterator[tuple[int, list[bytes], bytes]]:
+        """The number of a line, the whole lines from there on, and what follows the last line feed."""
+        number = 1
+        for block in self.blocks():
+            if not self.is_recording and b"\r" in block:
+                block = block.replace(b"\r\n", b"\n")
+            *lines, unended = block.split(b"\n")
+            if self.is_recording and number == 1:
+                number, lines = 2, lines[1:]
+            yield number, lines, unended
+            number += len(lines)
+
+    def entry(self, number: int, line: bytes) -> Entry:
+        if not self.is_recording:
+            return Entry("stdout", 0, line)
+        try:
+            mark, seconds, data = line.split(b" ", 2)
+            if mark == layout.EXIT:
+                int(data)
+            return Entry(CHANNEL_OF_MARK[mark], float(seconds), data)
+        except (KeyError, ValueError):
+            raise UsageError(
+                f"{self.name}:{number}: the recording is damaged: a line must be MARK SECONDS BYTES"
+            ) from None
+
+
+@contextmanager
+def open_source(name: str) -> Iterator[Source]:
+    """`-` is stdin. What can be read only once goes to a temporary file."""
+    with ExitStack() as stack:
+        file: IO[bytes] = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
+        name = "stdin" if name == "-" else name
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            file.writelines(_blocks(name, pipe))
+        yield Source(name, file)
