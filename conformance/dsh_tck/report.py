@@ -44,6 +44,8 @@ class ScenarioResult:
     timeline: list[Row]
     stderr: str
     repeat: str
+    requirements: list[str] = field(default_factory=list)
+    """What it is there to test."""
 
 
 @dataclass(frozen=True)
@@ -182,6 +184,7 @@ def scenario_result(
         [_masked(rows[key], masker) for key in sorted(rows)],
         masker.text(outcome.stderr) if findings else "",
         outcome.repeat if findings else "",
+        [name for name in outcome.requirements if name in requirements],
     )
 
 

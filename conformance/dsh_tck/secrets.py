@@ -20,6 +20,7 @@ _SECRET_NAME = re.compile(
 _PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
 _ASSIGNMENT = re.compile(r"""([\w.-]+)["']?[ \t]*[:=][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,"'{\[][^\n]*))""")
 _PLACEHOLDER = re.compile(r"\{(?:llm_url|home|workspace)\}")
+_SWITCHES = ("true", "false", "none", "null")
 _CUT = "…"
 
 
@@ -56,7 +57,7 @@ class Masker:
         spellings = {
             spelling
             for value in values
-            if not _PLACEHOLDER.search(value)
+            if not _PLACEHOLDER.search(value) and value.lower() not in _SWITCHES
             for spelling in (value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
         }
         self._secrets = sorted((s for s in spellings if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)

@@ -1,39 +1,37 @@
 """`dsh-tck run`."""
 
 import shlex
-from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anyio
 import click
 
+import dsh_spec
+from dsh_spec import Spec
+from dsh_tck.baseline import Baseline
+from dsh_tck.cli.gating import check_revision, chosen_baseline
 from dsh_tck.cli.options import TAKES_A_COMMAND, chosen_spec, chosen_target, spec_options, target_options
-from dsh_tck.cli.progress import Lines, progress
+from dsh_tck.cli.progress import progress
 from dsh_tck.cli.reporting import deliver, report_options
+from dsh_tck.cli.selection import select
 from dsh_tck.errors import UsageError
-from dsh_tck.outcome import Outcome
-from dsh_tck.report import build_report
-from dsh_tck.running.pool import POOL_ID
-from dsh_tck.running.preflight import FIRST_TURN
 from dsh_tck.running.suite import Plan, default_jobs, run_suite
-from dsh_tck.scenarios import Scenario, built_in
+from dsh_tck.running.verdict import report_of
 from dsh_tck.secrets import Masker
+from dsh_tck.settings import load_settings
 
 
-def selector(keywords: Sequence[str], scenarios: Sequence[Scenario]) -> Callable[[Scenario], bool]:
-    """The id of a scenario selects just that one; other text is looked for in ids and requirements."""
-    chosen: set[str] = set()
-    for keyword in keywords:
-        matches = {s.id for s in scenarios if any(keyword in name for name in (s.id, *s.requirements))}
-        if not matches:
-            raise UsageError(f"-k {keyword} matches no scenario; `dsh-tck list` shows them")
-        chosen |= {keyword} if keyword in matches else matches
-    return lambda scenario: not keywords or scenario.id in chosen
-
-
-def _has_failed(lines: Lines, strict: bool, outcome: Outcome) -> bool:
-    return any(strict or finding.level == "MUST" for finding in lines.result(outcome).findings)
+def _spec_under(baseline: Baseline, given: Spec | None, *, rewrites: bool) -> Spec | None:
+    """A baseline pins its revision. Otherwise a server that lost a feature could pass as an older one."""
+    if given is not None:
+        check_revision(baseline, given.revision, rewrites=rewrites)
+    elif baseline.revision in dsh_spec.revisions():
+        return dsh_spec.load(baseline.revision)
+    elif baseline.revision is not None:
+        raise UsageError(f"{baseline.path} is for revision {baseline.revision}; give its folder with --spec")
+    return given
 
 
 @click.command("run", context_settings=TAKES_A_COMMAND)
@@ -42,7 +40,15 @@ def _has_failed(lines: Lines, strict: bool, outcome: Outcome) -> bool:
 @click.option(
     "-k", "keywords", multiple=True, metavar="TEXT", help="Only scenarios whose id or requirement has TEXT."
 )
-@click.option("-x", "exit_first", is_flag=True, help="Stop at the first failure.")
+@click.option(
+    "--scenario",
+    "scenario_paths",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    metavar="FILE",
+    help="Run this scenario file, or a folder of them, in place of the suite.",
+)
+@click.option("-x", "exit_first", is_flag=True, help="Stop at the first failure that is not known.")
 @click.option(
     "-j", "jobs", type=click.IntRange(1), help=f"Server processes at once. [default: {default_jobs()}]"
 )
@@ -54,6 +60,7 @@ def run_command(
     spec_folder: Path | None,
     headless: bool,
     keywords: tuple[str, ...],
+    scenario_paths: tuple[Path, ...],
     exit_first: bool,
     jobs: int | None,
     isolate: bool,
@@ -62,43 +69,42 @@ def run_command(
     timeout: float | None,
     env: tuple[str, ...],
     command: tuple[str, ...],
-    **report_files: Path | None,
+    **delivery: Any,
 ) -> None:
-    """Run the conformance suite against a server."""
-    target, spec = chosen_target(command, env, timeout), chosen_spec(revision, spec_folder)
-    scenarios, masker = built_in(headless=headless), Masker(target.env, target.command)
-    selects = selector(keywords, [FIRST_TURN, *scenarios])
-    with progress(masker, strict=strict) as lines:
-        stops = partial(_has_failed, lines, strict) if exit_first else lambda outcome: False
-        plan = Plan(target, scenarios, spec, selects, jobs or default_jobs(), isolate, stops, lines)
+    """Run the conformance suite against a server.
+
+    With no CMD, it runs the command in dsh-tck.toml or in [tool.dsh-tck] of pyproject.toml.
+    """
+    settings, baseline = load_settings(), chosen_baseline(delivery)
+    target, spec = chosen_target(command, env, timeout, headless=headless), chosen_spec(revision, spec_folder)
+    selection, masker = select(scenario_paths, keywords, headless=headless), Masker.of(target)
+    if baseline:
+        rewrites = delivery["update_baseline"] and not keywords and not scenario_paths
+        spec = _spec_under(baseline, spec, rewrites=rewrites)
+    jobs, extra = jobs or settings.jobs or default_jobs(), selection.extra_requirements
+
+    with progress(masker, strict=strict, baseline=baseline, extra_requirements=extra) as lines:
+        stops = lines.fails_the_run if exit_first else lambda outcome: False
+        plan = Plan(target, selection.scenarios, spec, selection.selects, jobs, isolate, stops, lines)
         results = anyio.run(partial(run_suite, plan, handles_signals=True))
 
-    options = ["--spec", str(spec_folder)] if spec_folder else ["--revision", results.spec.revision]
-    options += (
-        ["--headless"] * headless + ["--strict"] * strict + [f"--timeout={timeout:g}" for _ in [0] if timeout]
-    )
-    options += [word for pair in env for word in ("--env", pair)]
+    folder = spec_folder or (None if revision else settings.spec_folder)
+    options = ["--spec", str(folder)] if folder else ["--revision", results.spec.revision]
+    options += ["--headless"] * headless + ["--strict"] * strict + ["--no-baseline"] * bool(settings.baseline)
+    options += [f"--timeout={timeout:g}"] if timeout else []
+    options += [word for pair in env for word in ("--env", pair)] + (["--", *command] if command else [])
     for outcome in results.outcomes:
-        selection = [
-            word for text in (keywords if outcome.id == POOL_ID else [outcome.id]) for word in ("-k", text)
-        ]
-        outcome.repeat = shlex.join(
-            map(masker.text, ["dsh-tck", "run", *selection, *options, "--", *command])
-        )
+        if outcome.findings:
+            words = ["dsh-tck", "run", *selection.options_for(outcome.id), *options]
+            outcome.repeat = shlex.join(map(masker.text, words))
 
-    subject = shlex.join(map(masker.text, target.command))
-    report = build_report(
-        subject,
-        results.spec,
-        results.detection,
-        results.outcomes,
-        masker=masker,
-        seconds=results.seconds,
-        headless=headless,
+    report = report_of(
+        results,
+        plan,
         strict=strict,
         closed=closed,
+        capabilities=settings.capabilities,
+        custom=bool(scenario_paths),
+        extra_requirements=extra,
     )
-    report.notes += results.notes
-    if results.interrupted_by:
-        report.objections.append(f"The run was interrupted by {results.interrupted_by.name}.")
-    deliver(report, report_files)
+    deliver(report, delivery)

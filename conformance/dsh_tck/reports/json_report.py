@@ -1,13 +1,20 @@
 """The report as JSON, in the shape of report.schema.json."""
 
 import json
+import re
 from dataclasses import asdict
 
 from dsh_tck.report import Report
 
 FORMAT, VERSION = "dsh-tck-report", 1
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def render(report: Report) -> str:
-    head = {"format": FORMAT, "version": VERSION, "conformant": report.conformant, "verdict": report.verdict}
-    return json.dumps(head | asdict(report), indent=1) + "\n"
+    head = {"format": FORMAT, "version": VERSION, "holds": report.holds, "conformant": report.conformant}
+    body = asdict(report) | {"suite": report.suite}
+    del body["headless"], body["custom"]
+    text = json.dumps(head | {"verdict": report.verdict, "gate": report.gate} | body, ensure_ascii=False)
+    # Strict parsers refuse a lone surrogate, so it is spelt out as text, as in the other reports.
+    spelt = _SURROGATE.sub(lambda match: f"\\\\u{ord(match[0]):04x}", text)
+    return json.dumps(json.loads(spelt), indent=1) + "\n"

@@ -72,7 +72,7 @@ def _lacks(results: Results, plan: Plan, required: Collection[str]) -> Iterator[
         missing &= {name for scenario in plan.scenarios for name in scenario.capabilities(results.spec)}
     for name in sorted(missing):
         if name in plan.target.tools:
-            yield f"The settings name {plan.target.tools[name]} as the {name} tool, but the server offers none."
+            yield f"The settings name the {name} tool {plan.target.tools[name]}, which the server lacks."
         else:
             yield (
                 f"The settings require the capability {name}, but the server offers no such tool."
