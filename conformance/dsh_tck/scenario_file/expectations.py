@@ -1,6 +1,10 @@
 """What a file itself expects, beyond the rules and the oracle."""
 
+from collections.abc import Sequence
+from itertools import combinations
+
 from dsh_tck.drive.launch import describe_reply
+from dsh_tck.drive.prompt import Prompt
 from dsh_tck.drive.server import Server
 from dsh_tck.scenario_file import patterns
 from dsh_tck.scenario_file.outline import MAIN_SESSION, Outline, Task
@@ -19,6 +23,16 @@ class Expectations:
     ) -> None:
         expected = f"{expected} ({self._outline.document.place(where)})"
         self._server.case.check(requirement, holds, expected, actual, at=at, stimulus=requirement)
+
+    def check_arrival_order(self, prompts: Sequence[Prompt]) -> None:
+        """The rules know the order of receipts. That of arrival is certain after a response."""
+        ran = [(prompt.call, prompt.turn) for prompt in prompts if prompt.call and prompt.turn]
+        for (call, turn), (later_call, later_turn) in combinations(ran, 2):
+            if call.answered_at is not None and call.answered_at < later_call.at:
+                expected, actual = "turns in the order of their prompts", "a later prompt ran first"
+                self._server.case.check(
+                    "prompt.fifo", turn.at <= later_turn.at, expected, actual, at=later_turn.at
+                )
 
     def check_tools(self, task: Task) -> None:
         if "unoffered-tools" in self._outline.allows:

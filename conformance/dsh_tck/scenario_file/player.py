@@ -113,7 +113,7 @@ class Player:
         return self._is_past(task.parent)
 
     async def _settle(self, session: str) -> None:
-        await self._sessions[session].settled()
+        self._expectations.check_arrival_order((await self._sessions[session].settled()).prompts)
         for task in [task for task in self._running if task.session == session]:
             self._running.remove(task)
             for relative in task.family():

@@ -1,0 +1,168 @@
+"""`dsh-tck explore`."""
+
+import math
+import os
+import random
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+import dsh_spec
+from dsh_tck.cli.options import TAKES_A_COMMAND, chosen_spec, chosen_target, spec_options, target_options
+from dsh_tck.errors import UsageError
+from dsh_tck.reports.text import one_line
+
+if TYPE_CHECKING:
+    from dsh_tck.explore.search import Failure, Search
+    from dsh_tck.explore.trials import Trial, Trials
+
+DEFAULT_EXAMPLES = 100
+PROGRESS_SECONDS = 10
+_SECONDS = click.FloatRange(0, 10**7)
+
+
+def _say(text: str) -> None:
+    click.echo(one_line(text))
+
+
+def _fail_with_report(trials: "Trials", trial: "Trial", strict: bool, last_line: str) -> NoReturn:
+    from dsh_tck.reports import terminal
+    from dsh_tck.running.verdict import report_of
+    from dsh_tck.scenario_file import REQUIREMENTS
+
+    results = replace(trials.results, outcomes=[trial.outcome], seconds=trial.outcome.seconds)
+    report = report_of(results, trials.plan, strict=strict, custom=True, extra_requirements=REQUIREMENTS)
+    click.echo(terminal.render(report))
+    _say(last_line)
+    sys.exit(1)
+
+
+def _state_of(failure: "Failure") -> str:
+    steps = f"{len(failure.program)} step{'s' * (len(failure.program) > 1)}"
+    if failure.recurs is False:
+        return f"The failure did not recur, so it depends on timing. {failure.path} holds its {steps}."
+    if failure.is_minimal:
+        return f"Shrunk to {steps}: {failure.path}"
+    return f"Shrinking was cut short at {steps}: {failure.path}"
+
+
+def _sum_up(search: "Search", seconds: float) -> None:
+    for name, count in search.warnings.most_common():
+        _say(f"SHOULD {name} was broken by {count} of them; --strict stops at it.")
+    for reason, count in search.unfinished.most_common():
+        _say(f"{count} of them did not reach their end, since {reason}.")
+    _say(f"No failure in {search.played} programs ({seconds:.1f} s).")
+
+
+def _progress(search: "Search") -> Callable[[object], bool]:
+    last = time.monotonic()
+
+    def tell(program: object) -> bool:
+        nonlocal last
+        if time.monotonic() - last >= PROGRESS_SECONDS:
+            last = time.monotonic()
+            _say(f"{search.played} programs played")
+        return True
+
+    return tell
+
+
+def _check_ignored(names: Sequence[str]) -> None:
+    for name in names:
+        if name not in dsh_spec.catalogue():
+            raise UsageError(f"--ignore {name}: there is no such requirement; `dsh-tck list` shows them")
+
+
+@click.command("explore", context_settings=TAKES_A_COMMAND)
+@spec_options
+@click.option("--seed", type=click.IntRange(0, 2**64), metavar="N", help="Repeat a run. [default: random]")
+@click.option(
+    "--examples",
+    type=click.IntRange(1, sys.maxsize),
+    metavar="N",
+    help=f"How many programs to play. [default: {DEFAULT_EXAMPLES}; with --seconds, no limit]",
+)
+@click.option("--seconds", type=_SECONDS, metavar="S", help="Start no program after this time.")
+@click.option(
+    "--shrink-seconds", type=_SECONDS, default=120, show_default=True, metavar="S", help="Time for shrinking."
+)
+@click.option(
+    "--save-in",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    help="The folder for a failure's scenario file. [default: the current one]",
+)
+@click.option("--strict", is_flag=True, help="A SHOULD counts like a MUST.")
+@click.option("--ignore", multiple=True, metavar="ID", help="Go on past this requirement.")
+@target_options
+def explore_command(
+    revision: str | None,
+    spec_folder: Path | None,
+    seed: int | None,
+    examples: int | None,
+    seconds: float | None,
+    shrink_seconds: float,
+    save_in: Path,
+    strict: bool,
+    ignore: tuple[str, ...],
+    timeout: float | None,
+    env: tuple[str, ...],
+    command: tuple[str, ...],
+) -> None:
+    """Play generated interleavings and faults, and shrink a failure to a scenario file."""
+    from hypothesis.configuration import set_hypothesis_home_dir
+
+    from dsh_tck.explore.search import Failure, Search, reduce
+    from dsh_tck.explore.strategies import generate
+    from dsh_tck.explore.trials import CutShort, Loops, Trials
+    from dsh_tck.reports.terminal import describe_revision
+    from dsh_tck.running.suite import Plan
+    from dsh_tck.secrets import Masker
+
+    plan = Plan(chosen_target(command, env, timeout), (), chosen_spec(revision, spec_folder))
+    _check_ignored(ignore)
+    save_in.mkdir(parents=True, exist_ok=True)
+    if not os.access(save_in, os.W_OK):
+        raise UsageError(f"a failure could not be saved in {save_in}; name another folder with --save-in")
+    seed = random.randrange(10**6) if seed is None else seed
+    count = examples or (DEFAULT_EXAMPLES if seconds is None else None)
+    loops, started = Loops(), time.monotonic()
+    trials = Trials(plan, loops, strict=strict, ignored=ignore)
+    search = Search(trials)
+
+    with loops.catching_signals(), tempfile.TemporaryDirectory(prefix="dsh-tck-") as caches:
+        set_hypothesis_home_dir(caches)
+        try:
+            preflight = trials.prepare(dsh_spec.load(dsh_spec.revisions()[0]))
+            _say(f"{describe_revision(trials.results.spec.revision, trials.results.detection)}; seed {seed}")
+            if preflight.failed or preflight.outcome.status != "pass":
+                _fail_with_report(trials, preflight, strict, "Nothing was explored: the plainest turn fails.")
+            programs = filter(_progress(search), islice(generate(seed, trials.facts.tools.keys()), count))
+            found = search.first_failure(programs, started + (math.inf if seconds is None else seconds))
+        except CutShort:
+            _sum_up(search, time.monotonic() - started)
+            raise UsageError(f"interrupted by {loops.interrupted_by and loops.interrupted_by.name}") from None
+        if found is None:
+            _sum_up(search, time.monotonic() - started)
+            return
+        failure = Failure.saved(*found, save_in, seed, search.played)
+        _say(f"Program {search.played} breaks {', '.join(failure.trial.failed)}. Saved as {failure.path}")
+        loops.deadline = time.monotonic() + shrink_seconds
+        reduce(failure, trials)
+
+    options = ["--spec", str(spec_folder)] if spec_folder else ["--revision", trials.results.spec.revision]
+    options += ["--strict"] * strict + ([f"--timeout={timeout:g}"] if timeout else [])
+    options += [word for pair in env for word in ("--env", pair)] + ["--", *command] * bool(command)
+    words = ["dsh-tck", "run", "--scenario", str(failure.path), *options]
+    outcome = failure.trial.outcome
+    outcome.id, outcome.summary = f"file.{failure.path.stem}", failure.summary
+    outcome.repeat = shlex.join(map(Masker.of(plan.target).text, words))
+    _fail_with_report(trials, failure.trial, strict, _state_of(failure))

@@ -1,0 +1,30 @@
+"""`dsh-tck llm`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from dsh_tck.cli.options import parse_env
+
+
+@click.command("llm")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]")
+@click.option(
+    "--env",
+    multiple=True,
+    metavar="K=V",
+    help="Set a variable for CMD; K alone passes yours on. {llm_url} is filled in.",
+)
+@click.argument("script", type=click.Path(path_type=Path))
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]")
+def llm_command(port: int, env: tuple[str, ...], script: Path, command: tuple[str, ...]) -> None:
+    """Serve the fake LLM from a script file, on its own or around one command."""
+    from dsh_tck import standalone_llm
+
+    scripts = standalone_llm.load_scripts(script)
+    if command:
+        standalone_llm.become(command, parse_env(env), scripts, port)
+    if env:
+        raise click.UsageError("--env needs a command after --")
+    sys.exit(0 if standalone_llm.serve_until_signal(scripts, port) else 1)

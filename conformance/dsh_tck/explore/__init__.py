@@ -1,0 +1,1 @@
+"""Generates scenario files, plays them, and shrinks the first that fails."""

@@ -1,0 +1,97 @@
+"""Looks for a failing program, saves it at once, and then makes it smaller."""
+
+import itertools
+import os
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dsh_tck.explore.program import Program, text_of
+from dsh_tck.explore.shrinking import shrink
+from dsh_tck.explore.trials import CutShort, Trial, Trials
+
+RETRIES = 3
+
+
+@dataclass
+class Failure:
+    """A failing program, and the new file that always holds it."""
+
+    program: Program
+    trial: Trial
+    path: Path
+    summary: str
+    recurs: bool | None = None
+    """None: there was no time to find out."""
+    is_minimal: bool = False
+
+    @classmethod
+    def saved(cls, program: Program, trial: Trial, folder: Path, seed: int, number: int) -> "Failure":
+        summary = f"Broke {trial.failed[0]}. From program {number} of `dsh-tck explore --seed {seed}`."
+        for suffix in itertools.chain([""], (f"-{count}" for count in itertools.count(2))):
+            path = folder / f"{trial.failed[0]}-{seed}{suffix}.yaml"
+            with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
+                file.write(text_of(program, summary))
+                break
+        return cls(program, trial, path, summary)
+
+    def replace(self, program: Program, trial: Trial) -> None:
+        with tempfile.TemporaryDirectory(dir=self.path.parent, prefix=".") as folder:
+            draft = Path(folder, self.path.name)
+            draft.write_text(text_of(program, self.summary), encoding="utf-8")
+            os.replace(draft, self.path)
+        self.program, self.trial = program, trial
+
+
+@dataclass
+class Search:
+    trials: Trials
+    played: int = 0
+    warnings: Counter[str] = field(default_factory=Counter)
+    """In how many programs each requirement that does not count was broken."""
+    unfinished: Counter[str] = field(default_factory=Counter)
+    """Why programs were not played to their end."""
+
+    def first_failure(self, programs: Iterable[Program], until: float) -> tuple[Program, Trial] | None:
+        """A program that has begun is played to its end, so that a hang is never cut off and passed."""
+        for program in programs:
+            trial = self.trials.play(program)
+            self.played += 1
+            self.warnings.update(trial.warned)
+            if trial.failed:
+                return program, trial
+            if trial.outcome.status != "pass":
+                self.unfinished[trial.outcome.reason] += 1
+            if time.monotonic() >= until:
+                break
+        return None
+
+
+def reduce(failure: Failure, trials: Trials) -> None:
+    """Shrinks until that is done or cut short. The file is valid, and has failed, at every moment."""
+    original, first = failure.program, failure.trial
+    latest = first
+
+    def fails(program: Program, *, patiently: bool = False) -> bool:
+        nonlocal latest
+        latest = trials.play(program, patiently=patiently)
+        return first.failed[0] in latest.failed
+
+    with suppress(CutShort):
+        failure.recurs = any(fails(original) for _ in range(RETRIES))
+        if not failure.recurs:
+            return
+        # Twice, or the step that makes a race certain would be dropped whenever the race is won.
+        for smaller in shrink(original, lambda program: fails(program) and fails(program)):
+            failure.replace(smaller, latest)
+        # A known hang was given little time, which a server that is merely slow may have needed.
+        if not trials.facts.hangs or any(fails(failure.program, patiently=True) for _ in range(RETRIES)):
+            failure.replace(failure.program, latest if trials.facts.hangs else failure.trial)
+            failure.is_minimal = True
+        else:
+            failure.replace(original, first)
+            failure.recurs = False
