@@ -19,6 +19,7 @@ import dsh_spec
 from dsh_tck.cli.options import TAKES_A_COMMAND, chosen_spec, chosen_target, spec_options, target_options
 from dsh_tck.errors import UsageError
 from dsh_tck.reports.text import one_line
+from dsh_tck.settings import load_settings
 
 if TYPE_CHECKING:
     from dsh_tck.explore.search import Failure, Search
@@ -123,7 +124,7 @@ def explore_command(
     from dsh_tck.explore.search import Failure, Search, reduce
     from dsh_tck.explore.strategies import generate
     from dsh_tck.explore.trials import CutShort, Loops, Trials
-    from dsh_tck.reports.terminal import describe_revision
+    from dsh_tck.reports.causes import describe_revision
     from dsh_tck.running.suite import Plan
     from dsh_tck.secrets import Masker
 
@@ -158,7 +159,9 @@ def explore_command(
         loops.deadline = time.monotonic() + shrink_seconds
         reduce(failure, trials)
 
-    options = ["--spec", str(spec_folder)] if spec_folder else ["--revision", trials.results.spec.revision]
+    spec = trials.results.spec
+    options = ["--spec", str(spec.folder)] if spec.folder else ["--revision", spec.revision]
+    options += ["--no-baseline"] * bool(load_settings().baseline)
     options += ["--strict"] * strict + ([f"--timeout={timeout:g}"] if timeout else [])
     options += [word for pair in env for word in ("--env", pair)] + ["--", *command] * bool(command)
     words = ["dsh-tck", "run", "--scenario", str(failure.path), *options]

@@ -207,7 +207,7 @@ def programs(draw: st.DrawFn, capabilities: Collection[str]) -> Program:
 
 
 def _batch(batch_seed: str, capabilities: Collection[str]) -> list[Program]:
-    drawn: list[Program] = []
+    drawn: dict[str, Program] = {}
 
     @seed(batch_seed)
     @settings(
@@ -221,11 +221,11 @@ def _batch(batch_seed: str, capabilities: Collection[str]) -> list[Program]:
     )
     @given(programs(capabilities))
     def collect(program: Program) -> None:
-        if program not in drawn:
-            drawn.append(program)
+        # Hypothesis follows an example with near copies, which are not worth a server each.
+        drawn.setdefault(repr([(next(iter(step)), step.get("session")) for step in program]), program)
 
     collect()
-    return drawn
+    return list(drawn.values())
 
 
 def generate(run_seed: int, capabilities: Collection[str]) -> Iterator[Program]:
