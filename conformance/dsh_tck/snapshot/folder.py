@@ -9,12 +9,12 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from dsh_tck.errors import UsageError
+from dsh_tck.scenario_file.loading import SUFFIXES as SCENARIO_SUFFIXES
 from dsh_tck.snapshot.trace import Trace
 from dsh_tck.toml_table import read_table
 
 SUFFIX = ".trace"
 OPTIONS_FILE, OPTIONS_VERSION = "snapshots.toml", 1
-SCENARIO_SUFFIXES = (".yaml", ".yml")
 
 
 def _read(path: Path) -> Trace | None:
@@ -53,7 +53,9 @@ class Folder:
 
     @property
     def scenario_files(self) -> list[Path]:
-        return [f for f in self._files if f.suffix in SCENARIO_SUFFIXES and not f.name.startswith(".")]
+        return [
+            f for f in self._files if f.suffix.lower() in SCENARIO_SUFFIXES and not f.name.startswith(".")
+        ]
 
     def path_of(self, name: str) -> Path:
         """Quoted, so that no scenario's id leads out of the folder."""

@@ -42,7 +42,7 @@ def session_lanes(
         below = children.pop(session, []) if depth < MAX_DEPTH else []
         return lines, sorted(family(child, depth + 1) for child in below)
 
-    for number, root in enumerate((root for root in roots if parents.get(root) not in roots), 1):
+    for number, root in enumerate(roots, 1):
         yield from _numbered(f"session {number}", family(root, 0))
 
 

@@ -21,7 +21,7 @@ from dsh_tck.scenarios import Scenario
 from dsh_tck.secrets import DUMMY_KEY, MASK, Masker
 from dsh_tck.snapshot.lanes import request_lane, session_lanes
 from dsh_tck.snapshot.lines import Wording
-from dsh_tck.snapshot.scenarios import REHEARSAL
+from dsh_tck.snapshot.pacing import paced
 from dsh_tck.snapshot.trace import Trace
 from dsh_tck.target import Target
 
@@ -51,7 +51,8 @@ class _Take:
 def _taped(scenario: Scenario, takes: dict[str, _Take]) -> Scenario:
     async def body(server: Server) -> None:
         first, start = server.connection, len(server.connection.entries)
-        await scenario.body(server)
+        with paced(server):
+            await scenario.body(server)
         calls = {
             launch: launch.calls_since(start if launch is first else 0)
             for launch in server.case.launches
@@ -75,18 +76,10 @@ def _lines(take: _Take, masker: Masker, ignored: Collection[str]) -> Iterator[st
         prompts = {key: prompt.texts[0] for key, prompt in connection.prompts.items()}
         wording = Wording(prompts, partial(_scrub, connection, masker))
         owned = [subject for subject, owner in connection.owners.items() if owner is take.case]
-        roots = [
-            name
-            for name in owned
-            if isinstance(name, str) and name in connection.judge.origins and not name.startswith(REHEARSAL)
-        ]
+        roots = [name for name in owned if isinstance(name, str) and name in connection.judge.origins]
         values = (wire.parse_or_none(entry.data) for entry in connection.entries if entry.channel == "stdout")
         frames = (value for value in values if wire.member(value, "method") is not None)
-        own_calls = (
-            call
-            for call in dict.fromkeys(calls)
-            if call in owned and call.method != UNKNOWN_METHOD and not str(call.session).startswith(REHEARSAL)
-        )
+        own_calls = (c for c in dict.fromkeys(calls) if c in owned and c.method != UNKNOWN_METHOD)
         if number:
             yield "restart"
         yield from session_lanes(frames, roots, wording, ignored)
@@ -122,7 +115,7 @@ def record(
     results = anyio.run(partial(run_suite, plan, handles_signals=True))
     if results.interrupted_by:
         raise UsageError(f"interrupted by {results.interrupted_by.name}; no snapshot was changed")
-    masker = Masker(target.env, target.command)
+    masker = Masker.of(target)
     recording = Recording(results.spec.revision, [masker.text(note) for note in _notes(results)])
     outcomes = {outcome.id: outcome for outcome in results.outcomes}
     for name in (scenario.id for scenario in scenarios):

@@ -5,13 +5,10 @@ from dataclasses import replace
 
 from dsh_fake_llm import Gate, Reply, Status, Usage
 from dsh_tck.drive.prompt import MARKER
-from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
 from dsh_tck.scenarios import Scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL
 
-REHEARSAL = "rehearsal-"
-"""Starts the id of a session that is left out of the trace."""
 FIRST, SECOND, THIRD, TASK = (f"{name} {MARKER}" for name in ("First.", "Second.", "Third.", "The task."))
 DONE = Reply("Done.")
 BUILT_IN: list[Scenario] = []
@@ -112,34 +109,8 @@ async def two_sessions(session: Session) -> None:
     await session.settled()
 
 
-async def _runs_children_in_the_background(server: Server) -> bool:
-    """Tries it, since a parent that waits for its child and one that is slow look alike while they run."""
-    session, gate, answer = (
-        server.session(f"{REHEARSAL}{server.connection.next_number()}"),
-        Gate(),
-        "Forty-two.",
-    )
-    delegation = session.tools.delegate(Reply(answer, hold=gate))
-    prompt = await session.send(Reply(calls=[delegation]), DONE)
-    await session.reached(gate)
-    await server.fence()
-    await session.settled()
-    result = prompt.turn.tools[0].result if prompt.turn and prompt.turn.tools else None
-    child = delegation.child.turn
-    if result is None or child is None or not child.messages:
-        return False
-    return result.at < child.messages[-1].at or answer not in result.text
-
-
 async def _delegate(session: Session, reply: Reply) -> None:
-    """A child in the background is held until its parent is idle."""
-    is_in_background, gate = await _runs_children_in_the_background(session.server), Gate()
-    child = session.tools.delegate(replace(reply, hold=gate), text=TASK)
-    await session.send(Reply(calls=[child]), DONE, text=FIRST)
-    await session.reached(gate)
-    if is_in_background:
-        await session.until(lambda: session.observed.lifecycle.status == "idle", "going idle")
-    await session.settled()
+    await session.run(Reply(calls=[session.tools.delegate(reply, text=TASK)]), DONE, text=FIRST)
     await session.server.fence()  # the child's end may yet wake the parent
     await session.settled()
 
