@@ -1,0 +1,110 @@
+"""A server that synchronous code drives, with the rules applied to all that it does."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from dsh_fake_llm import Reply, Request, ToolCall
+from dsh_tck.api.errors import ServerFault
+from dsh_tck.api.kit import Kit, open_kit
+from dsh_tck.api.llm import replies_of
+from dsh_tck.api.portal import entered
+from dsh_tck.api.session import DrivenSession
+from dsh_tck.api.setup import Command, Word, set_up
+from dsh_tck.api.steps import Steps
+from dsh_tck.drive.prompt import PLAIN_TEXT
+from dsh_tck.drive.server import ABSENT, Server
+from dsh_tck.drive.session import Session
+from dsh_tck.report import Report
+from dsh_tck.running.play import playing
+from dsh_tck.scenarios import Scenario
+from dsh_tck.wire import Frame, Json
+
+
+class DrivenServer:
+    """An initialized server with a fake LLM and a throwaway workspace. `start_server` makes one."""
+
+    def __init__(self, steps: Steps, server: Server) -> None:
+        self._steps, self._server = steps, server
+        self._sessions: dict[str, Session] = {}
+        self.revision, self.workspace = server.spec.revision, server.workspace
+
+    def session(self, session_id: str | None = None) -> DrivenSession:
+        """The session with this id; without one, a new session."""
+        session = self._steps.take_at_once(lambda: self._server.session(session_id))
+        return DrivenSession(self._steps, self._sessions.setdefault(session.id, session))
+
+    def shell(self, command: str) -> ToolCall:
+        """A call that fits the server's shell tool. A confined shell may refuse it."""
+        fitted = self._steps.take_at_once(lambda: self._server.tools.shell(command))
+        return ToolCall(fitted.name, fitted.arguments)
+
+    def delegate(self, *replies: str | Reply) -> ToolCall:
+        """A call that fits the server's subagent tool. The model answers the child with these replies."""
+        return self._steps.take_at_once(lambda: self._server.tools.delegate(*replies_of(PLAIN_TEXT, replies)))
+
+    def call(self, method: str, params: Json = ABSENT) -> Frame:
+        """Sends any request, and returns the response frame."""
+        return self._steps.take(lambda: self._server.call(method, params, malformed=True)).response or {}
+
+    @property
+    def model_requests(self) -> list[Request]:
+        return [exchange.request for exchange in list(self._server.connection.llm.exchanges)]
+
+    @property
+    def report(self) -> Report:
+        """What the rules have found so far, SHOULDs included. It is complete once the server has ended."""
+        return self._steps.report()
+
+    async def _finish(self) -> None:
+        for session in self._sessions.values():
+            if session.unsettled and not self._server.connection.ledger.closing:
+                await session.settled()
+
+
+async def _by_the_caller(server: Server) -> None:
+    """The steps come from another thread."""
+
+
+@contextmanager
+def driven(kit: Kit, name: str) -> Iterator[DrivenServer]:
+    """`name` is the scenario's id in reports and in the baseline."""
+    if kit.bench.facts.unusable_because or kit.bench.facts.no_turns_because:
+        raise ServerFault(kit.report(kit.preflight))
+    with entered(
+        kit.portal, playing(kit.bench, Scenario(name, "Driven from Python.", (), _by_the_caller))
+    ) as play:
+        steps = Steps(kit, play)
+        try:
+            server = steps.take(partial(Server.start, play.case, kit.bench.sandbox(needs_shell=False)))
+            steps.take(server.initialize)
+            handle = DrivenServer(steps, server)
+            yield handle
+            if steps.fault or play.is_over:  # the caller has been told
+                return
+            steps.take(handle._finish)
+        finally:
+            play.is_over = True
+        kit.portal.call(play.attempt, server.clean_up)
+    if not (report := steps.report()).holds:
+        raise ServerFault(report)
+
+
+@contextmanager
+def start_server(
+    command: Command = (),
+    *,
+    env: Mapping[str, str] | None = None,
+    revision: str | None = None,
+    timeout: float | None = None,
+    strict: bool | None = None,
+    baseline: Word | None = None,
+    name: str = "python",
+) -> Iterator[DrivenServer]:
+    """Starts a server. Leaving the block settles and ends it, and raises `ServerFault` if it broke a rule.
+
+    What is not given comes from the settings. `name` is the scenario's id in reports and in the baseline.
+    """
+    setup = set_up(command, env=env, revision=revision, timeout=timeout, strict=strict, baseline=baseline)
+    with open_kit(setup) as kit, driven(kit, name) as server:
+        yield server

@@ -1,0 +1,51 @@
+"""Maps the outcome of one scenario to the outcome of a test."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+import pytest
+
+from dsh_tck.api.errors import report_text
+from dsh_tck.api.kit import Kit
+from dsh_tck.report import Report
+from dsh_tck.reports.text import one_line
+from dsh_tck.running.preflight import FIRST_TURN
+from dsh_tck.scenarios import Scenario
+from dsh_tck.secrets import Masker
+
+
+def _findings(report: Report) -> Iterator[str]:
+    reasons = {item.requirement: item.reason for item in report.baseline.known} if report.baseline else {}
+    for finding in report.scenarios[0].findings:
+        why = f"known: {reasons[finding.requirement]}" if finding.requirement in reasons else finding.level
+        yield f"{finding.requirement} ({why.rstrip(': ')})"
+
+
+def _end_untested(kit: Kit, scenario: Scenario, report: Report) -> None:
+    reason, baseline = f"untested: {one_line(report.scenarios[0].reason)}", kit.setup.baseline
+    owed = [requirement for requirement in report.requirements if requirement.id in scenario.requirements]
+    if baseline and any(baseline.entry("untested", requirement.id, "") for requirement in owed):
+        pytest.xfail(f"{reason} (in the baseline)")
+    if owed and not any(map(report.counts, owed)):
+        pytest.skip(reason)
+    hint = "; the test `preflight` shows why" if kit.preflight.status != "pass" else ""
+    pytest.fail(reason + hint, pytrace=False)
+
+
+def run_item(kit: Kit, scenario: Scenario, arguments: Sequence[str]) -> None:
+    """`arguments` are those that pytest was started with."""
+    if not scenario.applies_to(kit.bench.spec):
+        pytest.skip(f"not in revision {kit.bench.spec.revision}")
+    outcome = kit.preflight if scenario is FIRST_TURN else kit.play(scenario)
+    repeat = ["pytest", *arguments, "-k", f"test_conformance[{scenario.id}]"]
+    outcome.repeat = shlex.join(map(Masker.of(kit.setup.target).text, repeat))
+    report = kit.report(outcome)
+    result = report.scenarios[0]
+    if result.status == "untested" and scenario is not FIRST_TURN:
+        _end_untested(kit, scenario, report)
+    if not report.holds:
+        pytest.fail(report_text(report), pytrace=False)
+    if result.status == "fail":
+        pytest.xfail(one_line(", ".join(_findings(report))))
+    if result.status == "skip":
+        pytest.skip(one_line(result.reason))
