@@ -10,6 +10,7 @@ from dsh_tck.cli.reporting import deliver, report_options
 from dsh_tck.errors import UsageError
 from dsh_tck.recording.check import Checking, check
 from dsh_tck.reports import terminal
+from dsh_tck.reports.causes import describe_revision
 from dsh_tck.reports.text import one_line
 from dsh_tck.target import DEFAULT_TIMEOUT
 
@@ -44,7 +45,7 @@ def check_command(
     how = Checking(chosen_spec(revision, spec_folder), timeout, complete, strict, closed)
     gc.freeze()  # spares each collection a walk through everything that was imported
     report = check(files, how)
-    click.echo(one_line(terminal.describe_revision(report.revision, report.detection)))
+    click.echo(one_line(describe_revision(report.revision, report.detection)))
     for result in report.scenarios:
         click.echo(terminal.scenario_line(result, strict=strict))
     deliver(report, report_files)

@@ -110,9 +110,8 @@ def _judge(source: Source, spec: Spec, how: Checking, masker: Masker, notes: lis
         first_of_each.setdefault(finding.requirement, finding)
     has_failed = any(spec.requirements[r].level == "MUST" for r in first_of_each.keys() & spec.requirements)
     if not has_failed and not ledger.exercised & SIGNS_OF_THE_PROTOCOL:
-        raise UsageError(
-            f"{source.name} has nothing to judge: it holds no result, event or status of a server"
-        )
+        causes = "; it ".join(["holds no result, event or status of a server", *replayed.gaps])
+        raise UsageError(f"{source.name} has nothing to judge: it {causes}")
     gaps = [*replayed.gaps, *(() if has_failed else _left_open(judge))]
     notes += [masker.text(f"{source.name} {gap}.") for gap in gaps]
 

@@ -1,18 +1,14 @@
 """A judge for files of any length: sessions that have nothing open wait on disk."""
 
 import pickle
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from dsh_spec import Spec
-from dsh_tck import wire
+from dsh_tck.recording.shelf import Shelf, ShelvedIds
 from dsh_tck.rules import Judge
 from dsh_tck.rules.session import SessionRules
 
-if TYPE_CHECKING:
-    import sqlite3
-
 SESSIONS_IN_MEMORY = 1000
+IDS_IN_MEMORY = 5000
 
 
 class LongJudge(Judge):
@@ -20,42 +16,36 @@ class LongJudge(Judge):
         super().__init__(spec, sees_client=sees_client)
         self.asked_at: dict[str, int] = {}
         """Where the client last prompted each session."""
-        self._has_shelved = False
-        self._shelve_at = SESSIONS_IN_MEMORY
-
-    @cached_property
-    def _shelf(self) -> "sqlite3.Connection":
-        import sqlite3
-
-        shelf = sqlite3.connect("")  # a temporary file that only this process can open
-        shelf.execute("CREATE TABLE sessions (id BLOB PRIMARY KEY, state BLOB) WITHOUT ROWID")
-        return shelf
+        self._shelf, self._shelve_at = Shelf(), SESSIONS_IN_MEMORY
+        self._message_ids = self._ids = ShelvedIds()
 
     def close(self) -> None:
-        if self._has_shelved:
-            self._shelf.close()
+        self._shelf.close()
+        self._ids.shelf.close()
 
     def session(self, session_id: str) -> SessionRules:
         if (session := self.sessions.get(session_id)) is None:
-            state = self._shelved(session_id)
+            state = self._shelf.get(session_id)
             session = super().session(session_id)
             if state is not None:
                 self._restore(session, state)
         return session
 
     def knows(self, session_id: str) -> bool:
-        return session_id in self.sessions or self._shelved(session_id) is not None
+        return session_id in self.sessions or self._shelf.get(session_id) is not None
 
     def make_room(self) -> None:
         """Call it between entries, now and then."""
-        if len(self.sessions) <= self._shelve_at:
-            return
+        if len(self._ids) > IDS_IN_MEMORY:
+            self._ids.shelve()
+        if len(self.sessions) > self._shelve_at:
+            self._shelve_oldest_sessions()
+
+    def _shelve_oldest_sessions(self) -> None:
         called = {call.session for call in self.calls.pending.values()}
         settled = [s for s in self.sessions.values() if s.id not in called and self._is_settled(s)]
         settled.sort(key=lambda session: session.lifecycle.idle_at)
-        rows = [(wire.encode(s.id), self._take_out(s)) for s in settled[: SESSIONS_IN_MEMORY // -2]]
-        self._shelf.executemany("REPLACE INTO sessions VALUES (?, ?)", rows)
-        self._has_shelved = True
+        self._shelf.put([(s.id, self._take_out(s)) for s in settled[: SESSIONS_IN_MEMORY // -2]])
         self._shelve_at = max(SESSIONS_IN_MEMORY, len(self.sessions) * 3 // 2)
 
     def _is_settled(self, session: SessionRules) -> bool:
@@ -75,12 +65,6 @@ class LongJudge(Judge):
         counts = session.next_seq, session.turns_started, turns.counted, turns.announced
         origin, child = self.origins.pop(session.id, None), self.family.children.pop(session.id, None)
         return pickle.dumps((counts, session.first_frame_at, session.children[-1:], origin, child))
-
-    def _shelved(self, session_id: str) -> bytes | None:
-        if not self._has_shelved:
-            return None
-        query = self._shelf.execute("SELECT state FROM sessions WHERE id = ?", (wire.encode(session_id),))
-        return next((state for (state,) in query), None)
 
     def _restore(self, session: SessionRules, state: bytes) -> None:
         counts, session.first_frame_at, session.children, origin, child = pickle.loads(state)

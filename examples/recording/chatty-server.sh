@@ -1,0 +1,3 @@
+# A server with a common fault: it logs to stdout.
+echo "Server starting..."
+exec dsh-ref
