@@ -23,6 +23,8 @@ from dsh_tck.wire import Json, contrast
 
 HARD_CAP = 5
 SHORTEST_GRACE = 1.0
+# If the kit itself was starved of CPU, output may be waiting unread when the time is up.
+LAST_LOOKS, LAST_LOOK_SECONDS = 5, 0.01
 STARTING = "starting"
 """The state of a process that has not spoken yet. It is never hurried because another one hung."""
 
@@ -77,6 +79,8 @@ class Case:
         self.findings: list[tuple[Launch, Finding]] = []
         self.hang: tuple[Launch, Finding] | None = None
         self.exercised: set[str] = set()
+        self.left_out: str | None = None
+        """Why a part of what the scenario tests does not apply to this server."""
         self.gates: list[Gate] = []
         self.forgiven: set[str] = set()
         self.stimulus: str | None = None
@@ -137,7 +141,7 @@ class Case:
     async def wait(self, owed: Owed) -> bool:
         """Waits until nothing is owed. False if a soft debt was given up; `Stopped` for any other."""
         launch, started, all_paid = self.launch, time.monotonic(), True
-        confirmed = not self.in_shared_process
+        confirmed, last_looks = not self.in_shared_process, LAST_LOOKS
         while True:
             debt = next((d for d in owed() if not (d.soft and self._forgives(d))), None)
             if debt is None:
@@ -146,10 +150,11 @@ class Case:
                 raise Stopped
             deadline, how_long = self._deadline(debt, started)
             if time.monotonic() < deadline:
+                last_looks = LAST_LOOKS
                 await self._change(min(deadline - time.monotonic(), self.grace))
-            elif await self._change(0.02):  # if the kit itself was starved, output may be waiting
-                if time.monotonic() > deadline + self.grace:
-                    all_paid = self._give_up(debt, how_long)
+            elif last_looks:
+                last_looks -= 1
+                await self._change(LAST_LOOK_SECONDS)
             elif debt.soft and not confirmed:
                 confirmed = True
                 await self._confirm_responsive(debt, how_long)

@@ -95,7 +95,7 @@ class Launch:
             try:
                 async with anyio.create_task_group() as tasks:
                     for task in (
-                        self._process.feed_stdin,
+                        self._feed_stdin,
                         self._read_stdout,
                         self._read_stderr,
                         self._await_exit,
@@ -181,7 +181,7 @@ class Launch:
 
     def _judge(self, channel: Channel, data: bytes, about: object) -> None:
         self.ledger.at += 1
-        self.last_activity = time.monotonic()
+        self._note_activity()
 
     def _tell(self) -> None:
         for listener in self.listeners:
@@ -235,6 +235,12 @@ class Launch:
         if _KEY in text:
             self.ledger.report(None, "model.key-secret", "no API key on stderr", "the key, on stderr")
         self.stderr_tail = text[-STDERR_TAIL_BYTES:]
+
+    def _note_activity(self) -> None:
+        self.last_activity = time.monotonic()
+
+    async def _feed_stdin(self) -> None:
+        await self._process.feed_stdin(self._note_activity)  # reading a large frame is not silence
 
     async def _read_stdout(self) -> None:
         await self._process.drain(self._process.stdout, self._on_stdout)

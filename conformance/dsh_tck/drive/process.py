@@ -79,19 +79,19 @@ class Process:
         self._outbox.append(None)
         self._has_mail.set()
 
-    async def feed_stdin(self) -> None:
+    async def feed_stdin(self, on_progress: Callable[[], None]) -> None:
         with suppress(BrokenPipeError):  # what the process does next shows whose fault that is
             while True:
                 if not self._outbox:
                     self._has_mail = anyio.Event()
                     await self._has_mail.wait()
                 elif mail := self._outbox.popleft():
-                    await self._deliver(*mail)
+                    await self._deliver(*mail, on_progress)
                 else:
                     self._stdin.close()
                     return
 
-    async def _deliver(self, data: bytes, apart: bool) -> None:
+    async def _deliver(self, data: bytes, apart: bool, on_progress: Callable[[], None]) -> None:
         descriptor, unread, rest = self._stdin.fileno(), array.array("i", [0]), memoryview(data)
         while apart and fcntl.ioctl(descriptor, termios.FIONREAD, unread) == 0 and unread[0]:
             await anyio.sleep(_PIECE_POLL_SECONDS)  # nothing signals that a pipe has been emptied
@@ -100,6 +100,7 @@ class Process:
                 rest = rest[os.write(descriptor, rest) :]
             except BlockingIOError:
                 await anyio.wait_writable(descriptor)
+                on_progress()
 
     @staticmethod
     async def drain(descriptor: int, consume: Callable[[bytes], None]) -> None:

@@ -41,6 +41,7 @@ def compare_with_script(
     if prompt.turn is not None:
         failures.compare_retries(checker)
         if tool_calls.compare(checker, prompt.turn) and failures.compare_outcome(checker, prompt.turn):
+            tool_calls.compare_extras(checker, prompt.turn)
             answers.compare(checker, prompt.turn)
         _compare_children(checker)
 
@@ -56,7 +57,14 @@ def _compare_children(checker: Checker) -> None:
             checker.holds(
                 "subagent.runs", bool(running), "a child that asks the model", actual, use.result.at
             )
+    siblings = connection.judge.session(prompt.session).children if prompt.session else ()
     for child in running:
+        if (
+            child.session is None
+            and siblings
+            and not any(connection.judge.session(c).turns for c in siblings)
+        ):
+            checker.case.left_out = "the server's children run in another process"
         announced = connection.judge.family.children.get(child.session or "")
         if announced is not None and announced.parent is not None:
             is_parent, parents = (
@@ -64,4 +72,14 @@ def _compare_children(checker: Checker) -> None:
                 contrast(prompt.session, announced.parent),
             )
             checker.holds("subagent.parent", is_parent, *parents, announced.started_at)
+        if announced is not None and announced.unsourced_text and child.turn and not child.delivered:
+            streamed = [exchange.reply.full_text for exchange in child.exchanges]
+            was_streamed = any(
+                text.startswith(announced.unsourced_text) for text in (*streamed, "".join(streamed))
+            )
+            expected, actual = (
+                "no lastAssistantMessage, or what a failed attempt streamed",
+                show(announced.unsourced_text),
+            )
+            checker.holds("subagent.last-message", was_streamed, expected, actual, announced.finished_at)
         compare_with_script(checker.case, connection, child, ())

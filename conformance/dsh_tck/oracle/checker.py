@@ -14,13 +14,27 @@ class Checker:
         case.exercise(self._excuse)
         prompt.is_sound &= self._excuse is None
 
-    def holds(self, requirement: str, holds: bool, expected: str, actual: str, at: int | None = None) -> bool:
+    def holds(
+        self,
+        requirement: str,
+        holds: bool,
+        expected: str,
+        actual: str,
+        at: int | None = None,
+        stimulus: str | None = None,
+    ) -> bool:
         prompt = self.prompt
         if not holds and at is None and prompt.turn is not None:
             at = prompt.turn.ended_at or prompt.turn.at
         prompt.is_sound &= holds
         return self.case.check(
-            requirement, holds, expected, actual, at=at, session=prompt.session, stimulus=self._excuse
+            requirement,
+            holds,
+            expected,
+            actual,
+            at=at,
+            session=prompt.session,
+            stimulus=self._excuse or stimulus,
         )
 
     def equal(self, requirement: str, actual: Json, expected: Json, at: int | None = None) -> bool:

@@ -40,14 +40,15 @@ def _retry_after(reply: Reply) -> int:
 
 
 def compare_retries(checker: Checker) -> None:
-    exchanges = checker.prompt.exchanges
+    exchanges, turn = checker.prompt.exchanges, checker.prompt.turn
     for failed, following in pairwise([*exchanges, None]):
         assert failed is not None
         kind, delay, what = fault_kind(failed.reply), _retry_after(failed.reply), describe_reply(failed.reply)
         # These checks leave the prompt sound: its turn is what the script says either way.
         check, session = checker.case.check, checker.prompt.session
-        at = checker.prompt.turn.ended_at if checker.prompt.turn else None
-        if kind in PASSING_FAULTS and failed.attempt == 1 and delay <= LONGEST_RETRY_AFTER:
+        at = turn.ended_at if turn else None
+        was_noticed = following is not None or (turn is not None and turn.outcome == "error")
+        if kind in PASSING_FAULTS and was_noticed and failed.attempt == 1 and delay <= LONGEST_RETRY_AFTER:
             check("model.retries", bool(following), f"a retry after: {what}", "none", at=at, session=session)
         if kind in LASTING_FAULTS:
             check(
@@ -74,7 +75,7 @@ def compare_retries(checker: Checker) -> None:
 def compare_outcome(checker: Checker, turn: Turn) -> bool:
     """Whether the turn ended as its last reply demands."""
     reply, at = checker.prompt.exchanges[-1].reply, turn.ended_at
-    actual = f"{turn.outcome} {show(turn.error) if turn.error else ''}".rstrip()
+    actual = turn.ending
     if turn.outcome is None:
         checker.prompt.is_sound &= not reply.fails
         return not reply.fails  # the rules report a turn/end that is missing or has no reason

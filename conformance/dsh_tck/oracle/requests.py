@@ -27,8 +27,8 @@ def were_made(checker: Checker) -> bool:
         expected = f"a model request that holds {show(prompt.script.prompt)}"
         return checker.holds("prompt.verbatim-model", False, expected, stray.problem)
     turn = prompt.turn
-    ending = f"; the turn ended with {turn.outcome} {show(turn.error) if turn.error else ''}" if turn else ""
-    return checker.holds("model.called", False, "a request to the model endpoint", f"none{ending}".rstrip())
+    actual = f"none; the turn ended with {turn.ending}" if turn else "none"
+    return checker.holds("model.called", False, "a request to the model endpoint", actual)
 
 
 def _poses(exchange: Exchange, prompt: Prompt) -> bool:

@@ -1,6 +1,7 @@
 """The tool calls of a turn: announced as the model made them, answered, and passed back."""
 
 from collections import Counter
+from functools import partial
 
 from dsh_fake_llm import Exchange, ToolCall
 from dsh_tck import wire
@@ -33,11 +34,8 @@ def compare(checker: Checker, turn: Turn) -> bool:
             return False
         assert use is not None
         requirement, is_error = _expected_result(exchange, scripted, issued)
-        expected = "another model request, with the tool results"
-        actual = f"turn/end with {turn.outcome} {show(turn.error) if turn.error else ''}"
-        if not checker.holds(
-            requirement if is_error else doubt or "tool.results-to-model", bool(went_on), expected, actual
-        ):
+        if went_on is None:
+            _report_early_end(checker, exchange, turn, doubt)
             return False
         if use.result is not None and is_error is not None:
             expected, actual = (
@@ -45,9 +43,17 @@ def compare(checker: Checker, turn: Turn) -> bool:
                 f"{show(use.result.is_error)}: {show(use.result.text)}",
             )
             checker.holds(requirement, use.result.is_error == is_error, expected, actual, use.result.at)
-        if went_on is not None and doubt is None:
+        if doubt is None:
             _compare_delivery(checker, scripted, issued, use, went_on)
-    return _compare_extras(checker, turn, [use for _, _, _, use in calls])
+    return True
+
+
+def _report_early_end(checker: Checker, exchange: Exchange, turn: Turn, doubt: str | None) -> None:
+    """A bad call takes the blame, unless the server stops after good ones too."""
+    verdicts = map(partial(_expected_result, exchange), exchange.reply.calls, exchange.calls)
+    stimulus = doubt or next((requirement for requirement, is_error in verdicts if is_error), None)
+    expected = "another model request, with the tool results"
+    checker.holds("tool.results-to-model", False, expected, f"turn/end with {turn.ending}", stimulus=stimulus)
 
 
 def _doubt(exchange: Exchange, ids: Counter[str | None]) -> str | None:
@@ -109,12 +115,14 @@ def _compare_delivery(
     checker.holds("tool.results-to-model", is_delivered, expected, actual, use.result.at)
 
 
-def _compare_extras(checker: Checker, turn: Turn, scripted: list[ToolUse | None]) -> bool:
+def compare_extras(checker: Checker, turn: Turn) -> None:
+    """Calls that the model never made, or made in an attempt that failed."""
+    scripted = [use for _, _, _, use in checker.prompt.issued_calls()]
     cut_off = {
         call.id for exchange in checker.prompt.delivered if exchange.reply.length for call in exchange.calls
     }
     for use in turn.tools:
         if not any(use is other for other in scripted) and isinstance(use.id, str) and use.id not in cut_off:
             expected, actual = contrast([other.id for other in scripted if other], [u.id for u in turn.tools])
-            return checker.holds("tool.call-announced", False, f"the calls {expected}", actual, use.at)
-    return True
+            checker.holds("tool.call-announced", False, f"the calls {expected}", actual, use.at)
+            return

@@ -15,6 +15,8 @@ class Child:
     started_at: int
     finished_at: int | None = None
     turns_at_finish: int = 0
+    unsourced_text: str = ""
+    """Reported as its last message although it had none, so it must come from a failed attempt."""
 
 
 def _gist(blocks: Json) -> Json:
@@ -52,7 +54,7 @@ class Family:
             report(child.id, "subagent.started-first", expected, "it came later", child.first_frame_at)
         if parent is not None:
             parent.children.append(child.id)
-            if parent is child or parent.first_frame_at is None:
+            if parent is child or (parent.first_frame_at is None and parent.id not in self.children):
                 report(child.id, "subagent.parent", "the session that delegated", show(parent.id))
         child.origin = "other"
         self.children[child.id] = Child(parent.id if parent else None, self._ledger.at)
@@ -82,6 +84,8 @@ class Family:
             self._too_early(session.id, self._ledger.at)
         elif lifecycle.turn is None and lifecycle.last_turn is not None:
             self._judge_outcome(session, lifecycle.last_turn.outcome, params)
+        elif lifecycle.turn is None and params.get("status") == "ok":
+            self._too_early(session.id, self._ledger.at)
         elif lifecycle.turn is None:
             self._finished_unseen[session.id] = self._ledger.at  # too early only if a turn follows
 
@@ -99,7 +103,9 @@ class Family:
                 session.id, "subagent.status", f"{show(wanted)} after {outcome}", show(status)
             )
         last, reported = session.content.last_blocks, params.get("lastAssistantMessage", [])
-        if last is not None and type(reported) is list and _gist(last) != _gist(reported):
+        if last is None:
+            self.children[session.id].unsourced_text = joined(texts_of(reported))
+        elif type(reported) is list and _gist(last) != _gist(reported):
             self._ledger.report(session.id, "subagent.last-message", *contrast(_gist(last), _gist(reported)))
 
     def finish(self, sessions: dict[str, SessionRules]) -> None:

@@ -151,7 +151,7 @@ class Judge:
         if call is not None and call.accepted and "result" in frame:
             self.shapes.result(call.method, call.result, call.session)
         message_id = string(member(frame, "result", "messageId"))
-        if message_id and (call is None or call.method == "session/prompt"):
+        if message_id and (call.method == "session/prompt" if call else not self._sees_client):
             self._prompt_accepted(message_id, call)
         return call
 
@@ -208,6 +208,8 @@ class Judge:
         known = session.id in self.origins or session.id in self.family.children
         if known or not self._sees_client or session.first_frame_at is None:
             return
+        if session.lifecycle.status is None and not session.inbox.receipts:
+            return  # events of other types are free, wherever they go
         actual = f"frames of session {show(session.id)}, which nothing introduced"
         if "tool.one-result" in self.ledger.exercised:
             requirement, expected = "subagent.started-first", "subagent.started for this child"

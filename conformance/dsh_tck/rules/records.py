@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dsh_tck.wire import Json
+from dsh_tck.wire import Json, show
 
 
 @dataclass(slots=True)
@@ -61,6 +61,10 @@ class Turn:
     @property
     def prompted(self) -> bool:
         return bool(self.prompts) or not self.may_be_unprompted
+
+    @property
+    def ending(self) -> str:
+        return f"{self.outcome} {show(self.error)}" if self.error else str(self.outcome)
 
     @property
     def over(self) -> bool:

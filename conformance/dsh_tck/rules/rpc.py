@@ -1,11 +1,13 @@
 """Pairs responses with requests."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 from dsh_tck.findings import Ledger
 from dsh_tck.wire import Frame, Json, member, show, string
 
 Id = str | int | float
+MAX_COMPARED = 200  # keeps a flood of bad ids linear
 
 
 @dataclass(slots=True, eq=False)
@@ -99,15 +101,15 @@ class Calls:
         got = f"a response with id {show(echoed)}" if "id" in frame else "a response with no id"
         if key in self._optional:
             return None
-        if key in self._answered:
+        waiting = list(islice(self.pending.values(), MAX_COMPARED))
+        alike = [call for call in waiting if _looks_the_same(call.id, key)]
+        if key in self._answered and not alike:
             report(None, "rpc.answered-once", "one response", f"a second response with id {show(key)}")
         elif key in self._stray or (key is None and self._stray and not self._notified):
             report(None, "rpc.silent-on-response", "no answer to a stray response", got)
         elif self._notified and not key:
             report(None, "rpc.silent-on-notification", "no answer to a notification", got)
         else:
-            waiting = list(self.pending.values())
-            alike = [call for call in waiting if _looks_the_same(call.id, key)]
             call = alike[0] if alike else waiting[0] if len(waiting) == 1 else None
             expected = f"id {show(call.id)}" if call else "the id of a pending request"
             report(None, "rpc.id-echo", expected, got)

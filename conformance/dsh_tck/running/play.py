@@ -20,7 +20,7 @@ from dsh_tck.scenarios import Scenario
 from dsh_tck.secrets import Masker
 
 # A stimulus answers for these although the rules find them.
-CAUSED_BY_A_STIMULUS = ("rpc.stays-alive", "prompt.verbatim-receipt")
+CAUSED_BY_A_STIMULUS = ("rpc.stays-alive", "rpc.id-echo", "prompt.verbatim-receipt")
 MAX_SHOWN_FINDINGS = 8
 
 
@@ -61,6 +61,8 @@ class Play:
     async def body(self, handle: object) -> None:
         if await self.attempt(lambda: self.scenario.body(handle)):
             self.case.exercise(self.case.stimulus)
+            if self.case.left_out:
+                self._note("skip", self.case.left_out)
         self.is_over = True
 
     @property

@@ -12,6 +12,7 @@ from dsh_tck.scenarios.verifiers import (
     UNKNOWN_TOOL,
     expect_code,
     expect_directory,
+    expect_ran_in,
     expect_refused,
 )
 from dsh_tck.wire import Json, member, show
@@ -127,10 +128,15 @@ async def malformed_members(server: Server) -> None:
 
 @scenario("initialize.cwd", process="uninitialized")
 async def tools_run_in_cwd(server: Server) -> None:
-    """Names a directory with a space in it, and has the model ask where it is."""
+    """Names a directory with a space in it, and has the model ask where it is, in a child too."""
     directory = server.new_directory("my project")
     await server.initialize(cwd=str(directory))
     await expect_directory("initialize.cwd", server.session(), directory)
+    if "subagent" in server.case.bench.facts.tools:
+        child = server.tools.delegate(Reply(calls=[server.tools.where()]), Reply("So that is where."))
+        await server.session().run(Reply(calls=[child]), Reply("The child knows."))
+        if child.child.turn is not None and child.child.turn.tools:
+            expect_ran_in("initialize.cwd", child.child, directory)
 
 
 @scenario("initialize.guard", process="uninitialized")

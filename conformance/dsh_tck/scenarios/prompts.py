@@ -117,18 +117,22 @@ async def malformed_members(server: Server, name: str) -> None:
     if reason := server.case.bench.facts.no_turns_because:
         raise Untested(reason)
     server.blame("prompt.survives-malformed", for_frames="prompt.refuses-malformed")
+    were_refused = []
     for case in prompt_cases(server):
         if case.member == name and not case.is_missing:
             params = case.params if name == "sessionId" else case.params | {"sessionId": server.session().id}
-            await refused_or_ended(server, params, f"a prompt with {case}")
+            were_refused.append(await refused_or_ended(server, params, f"a prompt with {case}"))
     await server.prove_alive()
+    if not all(were_refused):
+        # A server that stored such a prompt may fail to shut down; an official release does.
+        server.blame("prompt.refuses-malformed", for_frames="prompt.refuses-malformed")
 
 
-async def refused_or_ended(server: Server, params: Frame, what: str) -> None:
+async def refused_or_ended(server: Server, params: Frame, what: str) -> bool:
     entries, first = server.connection.entries, len(server.connection.entries)
     call = await server.call("session/prompt", params, malformed=True)
     if expect_refused("prompt.refuses-malformed", call, what):
-        return
+        return True
 
     def has_ended() -> bool:
         # The session may go by any value, so the rules cannot follow it.
@@ -139,3 +143,4 @@ async def refused_or_ended(server: Server, params: Frame, what: str) -> None:
     debt = Debt("prompt.survives-malformed", f"an error, or a turn that ends, for {what}", at=call.at)
     await server.case.wait(lambda: () if has_ended() else (debt,))
     await server.fence()
+    return False

@@ -46,6 +46,7 @@ async def two_sessions_in_turns(server: Server) -> None:
             await session.run(Reply(f"Answer {n} for {session.id}."))
 
 
+# These hold one turn until another has run. In a shared process, a cap on concurrency would deadlock them.
 @scenario("session.concurrent", process="exclusive")
 async def one_proceeds_while_another_waits(server: Server) -> None:
     """Runs a whole turn in one session while the model holds the reply of another."""

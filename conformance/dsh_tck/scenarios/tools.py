@@ -192,9 +192,9 @@ async def length_stop_after_a_tool(session: Session) -> None:
     await session.run(Reply(calls=[UNKNOWN_TOOL]), Reply("Cut o", length=True))
 
 
-@scenario("tool.no-stdin", process="exclusive")
+@scenario("tool.no-stdin")
 async def command_reads_stdin(session: Session) -> None:
-    """A command asks what its stdin is, while the kit's pipe is the server's only pipe in."""
+    """A command asks which pipe its stdin is."""
     trace = session.server.connection.stdin_identity
     if trace is None:
         raise Skipped("this system cannot tell one pipe from another")

@@ -67,6 +67,10 @@ def result_text(prompt: Prompt) -> str:
 
 async def expect_directory(requirement: str, session: Session, directory: Path) -> None:
     prompt = await session.run(Reply(calls=[session.tools.where()]), Reply("So that is where."))
+    expect_ran_in(requirement, prompt, directory)
+
+
+def expect_ran_in(requirement: str, prompt: Prompt, directory: Path) -> None:
     output = result_text(prompt)
     if "in [" in output:  # else the output is lost, which has been reported
         expect_that(

@@ -1,0 +1,114 @@
+"""No transcript makes a rule raise: real ones are shuffled, cut and spoiled."""
+
+import functools
+import json
+
+import anyio
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dsh_spec
+from dsh_fake_llm import Reply
+from dsh_tck import detection, timeline, wire
+from dsh_tck.drive.bench import open_bench
+from dsh_tck.rules import Judge
+from dsh_tck.running.play import play_alone
+from dsh_tck.running.suite import Plan, Suite
+from dsh_tck.scenarios import Scenario
+from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL
+from dsh_tck.secrets import Masker
+from dsh_tck.target import Target
+from dsh_tck.transcript import Entry
+from tests.kit import REFERENCE
+
+WORDS = [
+    "",
+    "s2",
+    "r3",
+    "idle",
+    "running",
+    "turn/end",
+    "tool/result",
+    "session.event",
+    "user",
+    "error",
+    "\ud83d",
+]
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-2, 10**20) | st.floats() | st.sampled_from(WORDS),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["type", "id", "kind"]), inner)
+    ),
+    max_leaves=4,
+)
+OTHER_ENTRIES = st.sampled_from(
+    [("action", b"SIGTERM"), ("action", b"stdin closed"), ("exit", b"-9")]
+) | st.tuples(st.sampled_from(["stdin", "stdout", "stdout-rest"]), st.binary(max_size=8))
+
+
+async def eventful(server):
+    session = server.session()
+    child = session.tools.delegate(Reply(calls=[UNKNOWN_TOOL]), Reply("Child.", reasoning="Hm."))
+    await session.send(Reply(["a", "b"], calls=[child, UNKNOWN_TOOL]), Reply("Done."))
+    await session.send(REFUSAL)
+    await session.settled()
+
+
+@functools.cache
+def real_transcript(revision):
+    async def record():
+        target, scenario = (
+            Target((*REFERENCE, "--revision", revision)),
+            Scenario("eventful", "", (), eventful),
+        )
+        with open_bench(target, dsh_spec.load(revision)) as bench:
+            async with anyio.create_task_group() as tasks:
+                await Suite(Plan(target, [scenario]), bench).prepare(tasks)
+            play = await play_alone(bench, scenario)
+            assert not play.conclude().findings
+            return [(entry.channel, entry.data) for entry in play.case.launch.entries]
+
+    return anyio.run(record)
+
+
+def spoiled(data, line):
+    root = holder = wire.parse_or_none(line)
+    while isinstance(holder, dict | list) and holder:
+        key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
+        if not isinstance(holder[key], dict | list) or data.draw(st.integers(0, 5)) == 0:
+            if data.draw(st.booleans()):
+                holder[key] = data.draw(VALUES)
+            else:
+                del holder[key]
+            return json.dumps(root).encode()
+        holder = holder[key]
+    return line
+
+
+@pytest.mark.parametrize("revision", ["0.1.0", "0.2.1"])
+@settings(max_examples=150)
+@given(data=st.data())
+def test_no_transcript_makes_a_rule_raise(revision, data):
+    entries = list(real_transcript(revision))
+    places = st.integers(0, len(entries) - 1)
+    for _ in range(data.draw(st.integers(1, 25))):
+        here, there = data.draw(places), data.draw(places)
+        match data.draw(st.sampled_from(["spoil", "spoil", "spoil", "swap", "copy", "other"])):
+            case "spoil":
+                entries[here] = entries[here][0], spoiled(data, entries[here][1])
+            case "swap":
+                entries[here], entries[there] = entries[there], entries[here]
+            case "copy":
+                entries[here] = entries[there]
+            case _:
+                entries[here] = data.draw(OTHER_ENTRIES)
+    judge = Judge(dsh_spec.load(revision), sees_client=data.draw(st.booleans()), keep_turns=True)
+    for at, (channel, line) in enumerate(entries):
+        judge.feed(channel, line)
+        detection.evidence_in(wire.parse_or_none(line))
+        timeline.row(Entry(channel, 0, line), at, 0, 1, Masker({}))
+    judge.finish(overdue=data.draw(st.booleans()))
+    for finding in judge.ledger.findings:
+        assert finding.requirement in dsh_spec.catalogue()
+        assert 0 <= finding.at < len(entries)

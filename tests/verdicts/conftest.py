@@ -1,0 +1,9 @@
+import importlib
+import pkgutil
+
+from tests.verdicts import mutants
+
+for module in pkgutil.iter_modules(mutants.__path__, f"{mutants.__name__}."):
+    importlib.import_module(module.name)
+for name in ("legal", "combined", "hostile"):
+    importlib.import_module(f"tests.verdicts.{name}")

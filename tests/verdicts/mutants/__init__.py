@@ -1,0 +1,1 @@
+"""Servers with one defect each, named for it."""

@@ -1,0 +1,33 @@
+"""The register of altered servers: what is done to the reference, and what the kit must say of it."""
+
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+SERVERS = {}
+
+
+class Altered(NamedTuple):
+    name: str
+    module: str
+    expected: tuple
+    tampers: tuple
+    revision: str
+    headless: bool
+
+    @property
+    def command(self):
+        profile = ["--profile", "headless"] * self.headless
+        launcher = str(Path(__file__).with_name("serve.py"))
+        return [sys.executable, launcher, self.module, self.name, "--revision", self.revision, *profile]
+
+
+def server(name, expected, *tampers, revision="0.1.0", headless=False):
+    """`expected` is every requirement that must fail, separated by spaces. The first is the one at stake."""
+    assert name not in SERVERS, name
+    module = sys._getframe(1).f_globals["__name__"]
+    SERVERS[name] = Altered(name, module, tuple(expected.split()), tampers, revision, headless)
+
+
+def servers_in(module):
+    return [altered for altered in SERVERS.values() if altered.module.startswith(f"tests.verdicts.{module}")]
