@@ -112,7 +112,7 @@ class _Comparer:
             if entry is not None and entry.intermittent:
                 self._unsteady.add(scenario.id)
         if scenario.status == "skip" and scenario.reason != DESELECTED:
-            item = Item("skip", "", scenario.id, f"is skipped: {scenario.reason}")
+            item = Item("skip", "", scenario.id, f"skipped, since {scenario.reason}")
             self._sort(item, self._baseline.entry("skip", "", scenario.id))
 
     def _sort_untested(self) -> None:
@@ -121,7 +121,7 @@ class _Comparer:
         for requirement in self._requirements.values():
             if requirement.status == "untested":
                 entry = self._baseline.entry("untested", requirement.id, "")
-                item = Item("untested", requirement.id, "", f"is untested: {requirement.reason}")
+                item = Item("untested", requirement.id, "", f"untested, since {requirement.reason}")
                 if entry is not None or not (is_explained or self._report.stopped):
                     self._sort(item, entry, counts=self._report.counts(requirement))
 
@@ -140,9 +140,7 @@ class _Comparer:
             status = self._requirements[entry.requirement].status
             is_shown = is_certain or (is_own_suite and self._only is None and status != "skip")
             return (
-                "is no longer untested"
-                if is_shown and status != "untested" and not entry.intermittent
-                else None
+                "no longer untested" if is_shown and status != "untested" and not entry.intermittent else None
             )
         named = [scenario for scenario in self._scenarios.values() if _matches(pattern, scenario.id)]
         if not named:
@@ -156,7 +154,7 @@ class _Comparer:
         if any(s.status == "untested" or s.reason == DESELECTED or s.id in self._unsteady for s in named):
             return None
         if entry.status == "skip":
-            return "now runs"
+            return "no longer skipped"
         if self._requirements[entry.requirement].status == "untested":
             return None
         return "is now skipped" if all(scenario.status == "skip" for scenario in named) else "now passes"

@@ -40,6 +40,8 @@ def update_baseline(baseline: Baseline, report: Report) -> Comparison:
                 scenarios.remove(item.scenario)
         if not scenarios:
             _remove(document, tables, number - 1)
+    if not tables:  # it would be written as `known = []`, to which nobody can add a table
+        document.body[:] = [pair for pair in document.body if pair[1] is not tables]
     _replace(baseline.path, tomlkit.dumps(document).rstrip("\n") + "\n")
     return changes
 
@@ -69,7 +71,7 @@ def _new_table(item: Item, suite: str) -> Table:
         table["status"] = item.status
     if suite != SUITES[0]:
         table["suite"] = suite
-    table["reason"] = item.detail.partition(": ")[2]
+    table["reason"] = item.detail.partition(", since ")[2]
     if item.scenario:
         table["scenarios"] = tomlkit.array()
     table.trivia.indent = "\n"

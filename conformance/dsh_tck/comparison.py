@@ -25,7 +25,7 @@ class Item:
         return replace(self, entry=entry, reason=reason)
 
     def __str__(self) -> str:
-        return f"{' in '.join(filter(None, (self.requirement, self.scenario)))} {self.detail}"
+        return f"{' in '.join(filter(None, (self.requirement, self.scenario)))}: {self.detail}"
 
 
 @dataclass(frozen=True)

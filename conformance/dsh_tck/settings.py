@@ -82,7 +82,14 @@ def load_settings(directory: Path | None = None) -> Settings:
 
 def _settings(table: Table, folder: Path) -> Settings:
     table.check_version(VERSION)
+    if "tool" in table.values:
+        table.refuse(
+            "tool", f"is not a known key; did you mean tools? In {FILE_NAME}, drop the [tool.dsh-tck] header"
+        )
     table.allow(KEYS)
+    for key, value in table.values.items():
+        if value == "":
+            table.refuse(key, "is empty; give it a value or leave it out")
     revision, spec = table.get("revision", str), table.get("spec", str)
     if revision is not None and revision not in dsh_spec.revisions():
         table.refuse("revision", f"must be one of {', '.join(dsh_spec.revisions())}")
@@ -136,6 +143,8 @@ def _command(table: Table, key: str) -> tuple[str, ...]:
 
 
 def _env(table: Table) -> dict[str, str]:
+    for name in table.values.keys() & set(KEYS):
+        table.refuse(name, "is a setting; move it above the [env] header")
     env = {
         name: str(value) if type(value) is int else table.require(name, str)
         for name, value in table.values.items()

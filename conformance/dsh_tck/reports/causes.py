@@ -68,10 +68,10 @@ def item_lines(items: list[Item]) -> list[str]:
     groups: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for item in items:
         name, scenario = (item.requirement, item.scenario) if item.status == "fail" else ("", "")
-        detail = item.detail.partition(": ")[0] if item.reason else item.detail
-        groups[name, detail, item.reason].append(scenario or item.requirement or item.scenario)
+        reason = "" if item.reason in item.detail else item.reason
+        groups[name, item.detail, reason].append(scenario or item.requirement or item.scenario)
     return [
-        (f"{name} in " * bool(name)) + f"{listed(members)} {detail}" + f" ({reason})" * bool(reason)
+        f"{name} {detail}: {listed(members)}".lstrip() + f" ({reason})" * bool(reason)
         for (name, detail, reason), members in groups.items()
     ]
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,6 +81,21 @@ def _as_text(value: object) -> object:
     return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _prose(text: str) -> Markup:
+    """The spec marks code with backticks."""
+    parts = enumerate(visible(text).split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in parts)
+
+
+def _if_it_fits(pieces: Iterable[str]) -> str | None:
+    page = bytearray()
+    for piece in pieces:
+        page += piece.encode()
+        if len(page) > MAX_BYTES:
+            return None
+    return page.decode()
+
+
 def render(report: Report) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(PAGE),
@@ -90,6 +106,7 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.globals |= {"timeline_of": _timeline, "IMPACT_WORDS": causes.IMPACT_WORDS}
+    environment.filters["prose"] = _prose
     script = (PAGE / "filters.js").read_text(encoding="utf-8")
     requirement_status, scenario_status = _statuses(report)
     context = {
@@ -109,10 +126,8 @@ def render(report: Report) -> str:
         "script": Markup(script),
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
-    for detail in DETAILS:
-        page = environment.get_template("report.html").render(
-            context, detail=detail, is_cut=detail != DETAILS[0]
-        )
-        if len(page.encode()) <= MAX_BYTES:
-            break
-    return page
+    template = environment.get_template("report.html")
+    for detail in DETAILS[:-1]:
+        if page := _if_it_fits(template.generate(context, detail=detail, is_cut=detail != DETAILS[0])):
+            return page
+    return template.render(context, detail=DETAILS[-1], is_cut=True)

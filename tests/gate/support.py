@@ -1,0 +1,69 @@
+"""Reports built from made-up outcomes, and real runs of the command."""
+
+import json
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import jsonschema
+
+import dsh_spec
+from dsh_tck.detection import detect
+from dsh_tck.findings import Finding
+from dsh_tck.outcome import DESELECTED, Outcome, ShownFinding
+from dsh_tck.report import applicable_requirements, build_report
+from dsh_tck.secrets import Masker
+from dsh_tck.timeline import Row
+
+ROOT = Path(__file__).parents[2]
+FROZEN = Path(__file__).parent / "version-1"
+FAULTY = [sys.executable, str(Path(__file__).parent / "faulty_server.py")]
+SPEC = dsh_spec.load("0.1.0")
+REQUIREMENTS = applicable_requirements(SPEC, headless=False)
+MUST, OTHER_MUST, SHOULD = "turn.max-tokens", "status.alternates", "model.retries"
+SCHEMA = json.loads(files("dsh_tck.reports").joinpath("report.schema.json").read_text())
+HOSTILE = "</pre><img src=x><script>document.title='ran'</script>]]>```` [a](b) \x1b[2J\x00\r\u202e\ud800"
+
+
+def failing(scenario, *requirements, text="text", rows=3, **finding):
+    lanes = ("client", f"session {text[:40]}", "model")
+    shown = [
+        ShownFinding(
+            Finding(name, f"{name} {text}", text, 100 * n + rows - 2, **finding),
+            1,
+            [Row(1, 100 * n + at, at / 10, lanes[at % 3], text[:140], text) for at in range(rows)],
+        )
+        for n, name in enumerate(requirements)
+    ]
+    return Outcome(scenario, "Does something.", findings=shown, stderr=text, repeat=f"repeat {text}")
+
+
+def passing(scenario):
+    return Outcome(scenario, "Does something.")
+
+
+def skipped(scenario, reason="the server offers no shell tool"):
+    return Outcome(scenario, "Does something.", status="skip", reason=reason)
+
+
+def deselected(scenario):
+    return skipped(scenario, DESELECTED)
+
+
+def report_from(*outcomes, untested=(), **options):
+    preflight = Outcome("preflight", "The first.", exercised=set(REQUIREMENTS) - set(untested))
+    return build_report(
+        "./server", SPEC, detect((), "0.1.0"), [preflight, *outcomes], masker=Masker({}), seconds=1, **options
+    )
+
+
+def kit(*arguments, cwd):
+    command = [sys.executable, "-m", "dsh_tck", *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300)
+
+
+def valid_report(text):
+    report = json.loads(text)
+    jsonschema.Draft202012Validator(SCHEMA).validate(report)
+    return report
