@@ -189,7 +189,11 @@ def scenario_result(
 
 
 def _requirement_result(
-    requirement: Requirement, failed_in: list[str], is_exercised: bool, meant_for_it: list[Outcome]
+    requirement: Requirement,
+    failed_in: list[str],
+    is_exercised: bool,
+    meant_for_it: list[Outcome],
+    is_filtered: bool,
 ) -> RequirementResult:
     status: Status = "fail" if failed_in else "pass" if is_exercised else "untested"
     reason = ""
@@ -198,7 +202,11 @@ def _requirement_result(
         selected = [outcome for outcome in meant_for_it if outcome.reason != DESELECTED]
         status = "skip" if meant_for_it and not unskipped else "untested"
         reasons = (outcome.reason for outcome in unskipped or selected or meant_for_it if outcome.reason)
-        reason = next(reasons, "another failure came first" if meant_for_it else "nothing exercised it")
+        has_failed = any(outcome.findings for outcome in meant_for_it)
+        reason = next(reasons, "another failure came first" if has_failed else "nothing exercised it")
+        # A scenario may name a requirement that a correct server gives it no occasion to test.
+        if is_filtered and unskipped and not has_failed and all(o.status == "pass" for o in unskipped):
+            status, reason = "skip", DESELECTED
     r = requirement
     return RequirementResult(r.id, r.level, status, r.area, r.impact, r.statement, r.why, reason, failed_in)
 
@@ -222,13 +230,16 @@ def build_report(
         scenario_result(o, found, requirements, masker) for o, found in zip(outcomes, standing, strict=True)
     ]
     exercised = {name for outcome in outcomes for name in outcome.exercised}
+    is_filtered = any(outcome.reason == DESELECTED for outcome in outcomes)
     results = []
     for name, requirement in requirements.items():
         meant_for_it = [outcome for outcome in outcomes if name in outcome.requirements]
         plainest = {"preflight", *(outcome.id for outcome in meant_for_it)}
         failed_in = [s.id for s in scenarios if any(finding.requirement == name for finding in s.findings)]
         failed_in.sort(key=lambda scenario_id: scenario_id not in plainest)
-        results.append(_requirement_result(requirement, failed_in, name in exercised, meant_for_it))
+        results.append(
+            _requirement_result(requirement, failed_in, name in exercised, meant_for_it, is_filtered)
+        )
     failed = [result for result in results if result.failed_in]
     failed.sort(key=lambda r: (r.level != "MUST", IMPACTS.index(r.impact), r.failed_in[0] != "preflight"))
     undeclared = sorted({masker.text(name) for outcome in outcomes for name in outcome.undeclared})

@@ -16,6 +16,7 @@ from tests.gate.support import (
     REQUIREMENTS,
     SCHEMA,
     SHOULD,
+    deselected,
     failing,
     passing,
     report_from,
@@ -96,6 +97,13 @@ def test_a_green_gate_comes_first_and_last_with_no_failure_in_full():
 
 def test_a_red_gate_explains_the_new_scenario_and_not_the_known_one():
     assert "Scenario  d: " in terminal.render(REPORTS["new"][0])
+
+
+def test_what_a_passing_scenario_had_no_occasion_to_test_is_owed_only_by_a_whole_run():
+    ran = passing("a")
+    ran.requirements = (MUST,)
+    assert report_from(ran, deselected("b"), untested=[MUST]).conformant
+    assert not report_from(ran, passing("b"), untested=[MUST]).conformant
 
 
 def hostile():
