@@ -13,7 +13,7 @@ from itertools import islice
 from dsh_fake_llm import side
 from dsh_fake_llm.exchange import Exchange, Kind
 from dsh_fake_llm.matching import Fit, Match, Prompts
-from dsh_fake_llm.progress import MAX_RESENDS, Attempts, Progress, issuers
+from dsh_fake_llm.progress import MAX_RESENDS, Attempts, Progress, Step, issuers
 from dsh_fake_llm.request import Message, Request
 from dsh_fake_llm.script import Reply, Script, Status
 
@@ -129,7 +129,9 @@ class Binder:
         if side.is_about_history(request, history, progress, step):
             return filler(request, "side")
         attempts = progress.attempts(request, history, step)
-        if step > len(progress.steps):
+        if step > len(progress.steps) or (
+            attempts.count and self._was_woken(request, history, progress.steps[step - 1])
+        ):
             return Binding(Exchange(request, "follow-up", _FILLER, script, step))
         if attempts.unheeded > MAX_RESENDS:
             if not script.marker:
@@ -142,6 +144,11 @@ class Binder:
         progress.steps[step - 1].context_blocks = side.closing_user_blocks(history)
         calls = tuple(progress.issue(call, step) for call in reply.calls)
         return Binding(Exchange(request, "scripted", reply, script, step, attempts.count, calls), attempts)
+
+    def _was_woken(self, request: Request, history: Sequence[Message], failed: Step) -> bool:
+        """A retry repeats its request. With a notice added, a child has started a turn after the failure."""
+        has_notice = side.closing_user_blocks(history) > (failed.context_blocks or 0)
+        return has_notice and any(_was_delegated(script, request.messages) for script in self._progress)
 
 
 def _was_delegated(script: Script, messages: Sequence[Message]) -> bool:

@@ -189,6 +189,15 @@ def test_a_notice_that_quotes_a_descendant_stays_with_the_parent(notice, generat
     assert (exchange.script, exchange.step) == (parent, 2)
 
 
+def test_a_parent_that_is_woken_after_a_failed_turn_is_not_retrying(model):
+    child = model.add("dig", DONE)
+    parent = model.add("go", Reply(calls=[ToolCall("subagent", {"prompt": child.prompt})]), DOWN, DONE)
+    history = [user(parent.prompt), *ran(model.ask(user(parent.prompt)))]
+    assert model.ask(*history).reply == DOWN
+    assert model.ask(*history, user("A child has finished.")).kind == "follow-up"
+    assert model.ask(*history).reply == DONE
+
+
 def test_a_forked_child_gets_its_own_script(model):
     child = model.add("dig", DONE)
     parent = model.add("go", Reply(calls=[ToolCall("subagent", {"prompt": child.prompt})]), DONE)
