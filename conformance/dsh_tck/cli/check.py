@@ -44,6 +44,7 @@ def check_command(
             raise UsageError(f"{path} is a file to check, so no report can be written there")
     how = Checking(chosen_spec(revision, spec_folder), timeout, complete, strict, closed)
     gc.freeze()  # spares each collection a walk through everything that was imported
+    gc.set_threshold(20_000)
     report = check(files, how)
     click.echo(one_line(describe_revision(report.revision, report.detection)))
     for result in report.scenarios:

@@ -1,5 +1,6 @@
 """A judge for files of any length: sessions that have nothing open wait on disk."""
 
+import gc
 import pickle
 
 from dsh_spec import Spec
@@ -40,6 +41,7 @@ class LongJudge(Judge):
             self._ids.shelve()
         if len(self.sessions) > self._shelve_at:
             self._shelve_oldest_sessions()
+            gc.collect()  # the parts of a session refer to each other
 
     def _shelve_oldest_sessions(self) -> None:
         called = {call.session for call in self.calls.pending.values()}
@@ -51,6 +53,8 @@ class LongJudge(Judge):
     def _is_settled(self, session: SessionRules) -> bool:
         lifecycle, child = session.lifecycle, self.family.children.get(session.id)
         if lifecycle.status != "idle" or lifecycle.turn is not None or session.inbox.waiting:
+            return False
+        if session.id in self.family._finished_unseen:  # judged at the end
             return False
         if child is not None:
             return child.finished_at is not None and 0 < child.turns_at_finish == session.turns_started

@@ -8,8 +8,8 @@ from dsh_tck.recording.recorder import Lines, Recorder
 from dsh_tck.transcript import STDIN_CLOSED
 
 STDIN, STDOUT, STDERR = 0, 1, 2
-PIPEFUL = 2**20
-"""One read of this size empties a pipe."""
+READ_BYTES = 2**16  # a larger buffer costs a system call to allocate, on every read
+LARGEST_PIPE = 2**20
 
 
 def hang_up(descriptor: int) -> None:
@@ -19,9 +19,9 @@ def hang_up(descriptor: int) -> None:
     os.close(nowhere)
 
 
-def _read(descriptor: int) -> bytes:
+def _read(descriptor: int, size: int = READ_BYTES) -> bytes:
     try:
-        return os.read(descriptor, PIPEFUL)
+        return os.read(descriptor, size)
     except OSError:  # a socket that was reset, or a terminal that is gone
         return b""
 
@@ -56,7 +56,7 @@ def relay_output(server_stdout: int, server_gone: int, lines: Lines, recorder: R
     while not is_last:
         is_last = server_gone in select.select([server_stdout, server_gone], [], [])[0]
         os.set_blocking(server_stdout, not is_last)
-        if not (data := _read(server_stdout)):
+        if not (data := _read(server_stdout, LARGEST_PIPE if is_last else READ_BYTES)):
             break
         lines.add(data)
         if not _pass_on(STDOUT, data):
