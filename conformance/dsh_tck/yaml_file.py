@@ -118,7 +118,8 @@ class _Reader:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             since = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
             context = f" ({error.context}{since})" if error.context else ""
-            raise UsageError(f"{self._name}:{line}: not YAML: {error.problem}{context}") from None
+            hint = "; a colon is followed by a no-break space" * (":\xa0".encode() in self._content)
+            raise UsageError(f"{self._name}:{line}: not YAML: {error.problem}{context}{hint}") from None
         except yaml.reader.ReaderError as error:
             is_undecodable = error.encoding != "unicode"
             before = self._content if is_undecodable else self._content.decode(errors="replace")
@@ -226,6 +227,8 @@ def _explain(error: ValidationError) -> tuple[int, Where, str]:
     subject = f"an item of {key}" if where and isinstance(where[-1], int) else key
     match error.validator:
         case "const" if where == ("version",):
+            if not isinstance(value, int | float):
+                return 0, where, f"version must be the bare number {wanted}, not {show(value, 60)}"
             return 0, where, f"version {show(value)} is not supported; this kit reads version {wanted}"
         case "additionalProperties":
             known = list(schema.get("properties", ()))

@@ -64,6 +64,8 @@ def test_files_as_editors_save_them(encoding, newline):
         ("text: a\ntext: b", '2: "text" is given twice, first on line 1'),
         ("count: 1\ntxet: b", '2: unknown key "txet"; did you mean text?'),
         ("other: 1\nversion: 2", "2: version 2 is not supported"),
+        ("version: '1'", "1: version must be the bare number 1"),
+        ("count:\xa01\ntext: a", "no-break space"),
         ("\ntext: 42", "2: text must be text, not 42; put it in quotes"),
         ("text: true", "1: text must be text, not true; put it in quotes"),
         ("text:", "1: text must be text, but is empty"),

@@ -7,7 +7,7 @@ import shlex
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -22,6 +22,7 @@ from dsh_tck.reports.text import one_line
 from dsh_tck.settings import load_settings
 
 if TYPE_CHECKING:
+    from dsh_tck.explore.program import Program
     from dsh_tck.explore.search import Failure, Search
     from dsh_tck.explore.trials import Trial, Trials
 
@@ -32,6 +33,10 @@ _SECONDS = click.FloatRange(0, 10**7)
 
 def _say(text: str) -> None:
     click.echo(one_line(text))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _fail_with_report(trials: "Trials", trial: "Trial", strict: bool, last_line: str) -> NoReturn:
@@ -47,7 +52,7 @@ def _fail_with_report(trials: "Trials", trial: "Trial", strict: bool, last_line:
 
 
 def _state_of(failure: "Failure") -> str:
-    steps = f"{len(failure.program)} step{'s' * (len(failure.program) > 1)}"
+    steps = _counted(len(failure.program), "step")
     if failure.recurs is False:
         return f"The failure did not recur, so it depends on timing. {failure.path} holds its {steps}."
     if failure.is_minimal:
@@ -60,20 +65,16 @@ def _sum_up(search: "Search", seconds: float) -> None:
         _say(f"SHOULD {name} was broken by {count} of them; --strict stops at it.")
     for reason, count in search.unfinished.most_common():
         _say(f"{count} of them did not reach their end, since {reason}.")
-    _say(f"No failure in {search.played} programs ({seconds:.1f} s).")
+    _say(f"No failure in {_counted(search.played, 'program')} ({seconds:.1f} s).")
 
 
-def _progress(search: "Search") -> Callable[[object], bool]:
+def _with_progress(programs: Iterable["Program"]) -> Iterator["Program"]:
     last = time.monotonic()
-
-    def tell(program: object) -> bool:
-        nonlocal last
+    for played, program in enumerate(programs):
         if time.monotonic() - last >= PROGRESS_SECONDS:
             last = time.monotonic()
-            _say(f"{search.played} programs played")
-        return True
-
-    return tell
+            _say(f"{_counted(played, 'program')} played")
+        yield program
 
 
 def _check_ignored(names: Sequence[str]) -> None:
@@ -101,6 +102,7 @@ def _check_ignored(names: Sequence[str]) -> None:
     default=".",
     help="The folder for a failure's scenario file. [default: the current one]",
 )
+@click.option("--no-races", is_flag=True, help="Let the server come to rest after every step.")
 @click.option("--strict", is_flag=True, help="A SHOULD counts like a MUST.")
 @click.option("--ignore", multiple=True, metavar="ID", help="Go on past this requirement.")
 @target_options
@@ -112,6 +114,7 @@ def explore_command(
     seconds: float | None,
     shrink_seconds: float,
     save_in: Path,
+    no_races: bool,
     strict: bool,
     ignore: tuple[str, ...],
     timeout: float | None,
@@ -121,6 +124,7 @@ def explore_command(
     """Play generated interleavings and faults, and shrink a failure to a scenario file."""
     from hypothesis.configuration import set_hypothesis_home_dir
 
+    from dsh_tck.explore.program import without_races
     from dsh_tck.explore.search import Failure, Search, reduce
     from dsh_tck.explore.strategies import generate
     from dsh_tck.explore.trials import CutShort, Loops, Trials
@@ -146,7 +150,8 @@ def explore_command(
             _say(f"{describe_revision(trials.results.spec.revision, trials.results.detection)}; seed {seed}")
             if preflight.failed or preflight.outcome.status != "pass":
                 _fail_with_report(trials, preflight, strict, "Nothing was explored: the plainest turn fails.")
-            programs = filter(_progress(search), islice(generate(seed, trials.facts.tools.keys()), count))
+            drawn = islice(generate(seed, trials.facts.tools.keys()), count)
+            programs = _with_progress(map(without_races, drawn) if no_races else drawn)
             found = search.first_failure(programs, started + (math.inf if seconds is None else seconds))
         except CutShort:
             _sum_up(search, time.monotonic() - started)

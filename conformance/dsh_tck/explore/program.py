@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dsh_tck.scenario_file import scenario_of, scenario_schema
-from dsh_tck.scenario_file.outline import Task
+from dsh_tck.scenario_file.outline import Gates, Task
 from dsh_tck.scenarios import Scenario
 from dsh_tck.wire import Frame, Json, member
 from dsh_tck.yaml_file import dump_yaml, parse_yaml
@@ -24,6 +24,29 @@ def fails(reply: Json) -> bool:
 
 def ends_turn(reply: Json) -> bool:
     return not fails(reply) and bool(member(reply, "length") or not member(reply, "calls"))
+
+
+def without_waits(program: Program) -> Program:
+    actions = (step for step in program if not step.keys() & {"reached", "idle"})
+    return [{key: value for key, value in step.items() if key != "until"} for step in actions]
+
+
+def without_races(program: Program) -> Program:
+    """The same actions, each followed by every wait that lets the server come to rest."""
+    gates, reached, steps = Gates(), set(), []
+    for step in without_waits(program):
+        steps.append(step)
+        if "prompt" in step:
+            gates.add(Task.of_step(step, len(steps)))
+        elif (hold := gates.closed.pop(step.get("open", ""), None)) and not gates.closed_in(
+            hold.task.session
+        ):
+            steps.append({"idle": hold.task.session})
+        for gate in gates.reachable():
+            if gate not in reached:
+                reached.add(gate)
+                steps.append({"reached": gate})
+    return steps
 
 
 def text_of(program: Program, summary: str = "A generated program.") -> str:

@@ -85,8 +85,7 @@ def reduce(failure: Failure, trials: Trials) -> None:
         failure.recurs = any(fails(original) for _ in range(RETRIES))
         if not failure.recurs:
             return
-        # Twice, or the step that makes a race certain would be dropped whenever the race is won.
-        for smaller in shrink(original, lambda program: fails(program) and fails(program)):
+        for smaller in shrink(original, fails):
             failure.replace(smaller, latest)
         # A known hang was given little time, which a server that is merely slow may have needed.
         if not trials.facts.hangs or any(fails(failure.program, patiently=True) for _ in range(RETRIES)):

@@ -9,11 +9,12 @@ from itertools import islice
 
 from dsh_tck.drive.prompt import MARKER
 from dsh_tck.errors import UsageError
-from dsh_tck.explore.program import Program, as_scenario, ends_turn, tasks_of
+from dsh_tck.explore.program import Program, as_scenario, ends_turn, tasks_of, without_races, without_waits
 from dsh_tck.wire import Json
 
 _SHRUNK_INSIDE = ("replies", "calls")
-_ESSENTIAL = ("prompt", "delegate", "replies", "name", "shell")
+_ESSENTIAL = ("prompt", "delegate", "replies", "name", "shell", "reached", "open", "idle", "junk", "exit")
+_SUBSTANCE = {"text", "fault", "calls"}
 
 
 def _without_some(items: list[Json]) -> Iterator[list[Json]]:
@@ -36,7 +37,9 @@ def _simpler(item: dict[str, Json]) -> Iterator[Json]:
     for key in filter(item.__contains__, _SHRUNK_INSIDE):
         yield from (item | {key: simpler} for simpler in _simpler_items(item[key]))
     for key, value in item.items():
-        if key not in _ESSENTIAL and len(item) > 1:
+        # A reply with nothing left to say would be a new fault.
+        is_last_word = item.keys() & _SUBSTANCE == {key}
+        if key not in _ESSENTIAL and not is_last_word:
             dropped = (key, "hold_after") if key == "hold" else (key,)
             yield {name: kept for name, kept in item.items() if name not in dropped}
         if key == "prompt" and value != (plain := f"Prompt {MARKER}."):
@@ -69,7 +72,19 @@ def _is_playable(program: Program) -> bool:
 
 
 def shrink(program: Program, still_fails: Callable[[Program], bool]) -> Iterator[Program]:
-    """Yields ever smaller programs that still fail, until none of the simplifications does."""
+    """Yields ever smaller programs that still fail. If the failure needs no race, none of them has one."""
+    if still_fails(steady := without_races(program)):
+        yield steady
+        yield from map(
+            without_races,
+            _descend(without_waits(program), lambda actions: still_fails(without_races(actions))),
+        )
+    else:
+        # Twice, or the step that makes a race certain would be dropped whenever the race is won.
+        yield from _descend(program, lambda smaller: still_fails(smaller) and still_fails(smaller))
+
+
+def _descend(program: Program, still_fails: Callable[[Program], bool]) -> Iterator[Program]:
     tried: list[Program] = []
     start = 0
     while True:

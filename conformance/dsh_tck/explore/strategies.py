@@ -96,9 +96,7 @@ class _Author:
     def _moves(self) -> list[tuple[str, str]]:
         """A move that is listed more often is likelier."""
         gates = self._gates
-        reachable = [
-            gate for gate in gates.closed if gate not in self._reached and not gates.in_front_of(gate)
-        ]
+        reachable = [gate for gate in gates.reachable() if gate not in self._reached]
         may_prompt = sum("prompt" in step for step in self._steps) < MAX_PROMPTS
         return [
             *(("reached", gate) for gate in reachable * 5),

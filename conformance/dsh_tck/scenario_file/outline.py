@@ -90,6 +90,9 @@ class Gates:
     def closed_in(self, session: str) -> list[str]:
         return [gate for gate, hold in self.closed.items() if hold.task.session == session]
 
+    def reachable(self) -> list[str]:
+        return [gate for gate in self.closed if not self.in_front_of(gate)]
+
     def in_front_of(self, gate: str) -> dict[str, bool]:
         """The closed gates that may hold this one back, and whether each does so on every server."""
         target = self.holds[gate]
@@ -168,7 +171,8 @@ class Outline:
                 settles = task.session if self.waits[index] == "idle" else None
             elif gate := step.get("reached") or step.get("open"):
                 if gate not in gates.holds:
-                    raise error(where, f"no reply of an earlier step has `hold: {gate}`")
+                    others = f", only: {', '.join(gates.holds)}" * bool(gates.holds)
+                    raise error(where, f"no reply of an earlier step has `hold: {gate}`{others}")
                 if "reached" in step:
                     self._check_reachable(gates, gate, index)
                 elif gates.closed.pop(gate, None) is None:

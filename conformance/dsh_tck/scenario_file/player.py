@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
@@ -37,8 +38,10 @@ class Player:
 
     async def play(self) -> None:
         try:
-            for index, step in enumerate(self._outline.steps):
+            for index, (step, following) in enumerate(pairwise([*self._outline.steps, {}])):
                 await self._step(index, step)
+                if "junk" in step and not following.keys() & {"junk", "prompt"}:
+                    await self._server.fence()  # or what follows could overtake the line
             if "exit" not in self._outline.steps[-1]:
                 for gate in self._prompts.gates.values():
                     gate.open()
