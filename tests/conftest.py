@@ -8,3 +8,7 @@ settings.load_profile("seeded")
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--whole-suite", action="store_true", help="Run every scenario against every mutant.")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
+import dsh_spec
 from dsh_tck.comparison import KINDS, SUITES, Comparison, Item, Kind
 from dsh_tck.errors import UsageError
 from dsh_tck.outcome import DESELECTED
@@ -50,6 +51,24 @@ class Baseline:
     revision: str | None = None
     """None: the file is yet to be written."""
     entries: tuple[Entry, ...] = ()
+
+    def check_revision(self, revision: str, *, rewrites: bool) -> None:
+        """Only a whole run that updates a baseline may take it to another revision."""
+        if self.revision not in (None, revision) and not rewrites:
+            raise UsageError(
+                f"{self.path} is for revision {self.revision}, not {revision};"
+                " move it with an unfiltered `dsh-tck run --update-baseline`, or give --no-baseline"
+            )
+
+    def pinned_spec(self, given: dsh_spec.Spec | None, *, rewrites: bool = False) -> dsh_spec.Spec | None:
+        """Without the pin, a server that lost a feature could pass as an older revision."""
+        if given is not None:
+            self.check_revision(given.revision, rewrites=rewrites)
+        elif self.revision in dsh_spec.revisions():
+            return dsh_spec.load(self.revision)
+        elif self.revision is not None:
+            raise UsageError(f"{self.path} is for revision {self.revision}; give its folder with --spec")
+        return given
 
     def covers(self, requirement: str, scenario: str) -> bool:
         """Whether this failure is known."""

@@ -8,6 +8,7 @@ from dsh_tck.timeline import Row
 
 Status = Literal["pass", "fail", "skip", "untested"]
 DESELECTED = "deselected"
+NEVER_STARTED = "the run was stopped first"
 
 
 @dataclass(frozen=True)

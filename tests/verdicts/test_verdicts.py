@@ -1,7 +1,10 @@
-"""The whole suite against every altered server. `tox -e verdicts` runs these."""
+"""The suite against every altered server. `tox -e verdicts` runs these."""
+
+import zlib
 
 import pytest
 
+from dsh_tck.scenarios import built_in
 from tests.kit import run_kit
 from tests.verdicts.servers import SERVERS, servers_in
 
@@ -17,9 +20,21 @@ def judge(altered, *options, timeout=6):
     return run_kit(*options, command=altered.command)
 
 
+def sample_for(altered):
+    """Starting processes is most of a run's cost, so a mutant meets a fixed fifth of the unrelated ones."""
+    return [
+        f"-k{scenario.id}"
+        for scenario in built_in()
+        if scenario.process == "shared"
+        or set(scenario.requirements) & set(altered.expected)
+        or zlib.crc32(f"{altered.name} {scenario.id}".encode()) % 5 == 0
+    ]
+
+
 @each_of("mutants")
-def test_a_mutant_fails_exactly_its_requirements(altered):
-    verdict = judge(altered, "--strict", "--revision", altered.revision)
+def test_a_mutant_fails_exactly_its_requirements(altered, request):
+    chosen = [] if altered.headless or request.config.getoption("--whole-suite") else sample_for(altered)
+    verdict = judge(altered, "--strict", "--revision", altered.revision, *chosen)
     assert verdict.with_status("fail") == set(altered.expected), verdict.output
     assert verdict.code == 1
 

@@ -12,7 +12,7 @@ import dsh_spec
 from dsh_tck.api.portal import call, entered
 from dsh_tck.api.setup import Setup
 from dsh_tck.drive.bench import open_bench
-from dsh_tck.outcome import Outcome, Status
+from dsh_tck.outcome import Outcome
 from dsh_tck.report import Report
 from dsh_tck.running.play import play_alone
 from dsh_tck.running.suite import Plan, Suite
@@ -27,18 +27,10 @@ class Kit:
 
     def play(self, scenario: Scenario) -> Outcome:
         """In a process of its own."""
-        if obstacle := self._obstacle(scenario):
-            return Outcome(scenario.id, scenario.summary, scenario.requirements, *obstacle)
-        return call(self.portal, partial(play_alone, self.bench, scenario)).conclude()
-
-    def _obstacle(self, scenario: Scenario) -> tuple[Status, str] | None:
-        facts = self.bench.facts
-        missing = sorted(scenario.capabilities(self.bench.spec) - facts.tools.keys())
-        if reason := facts.unusable_because or (
-            facts.no_turns_because if missing or scenario.runs_turns else None
-        ):
-            return "untested", reason
-        return ("skip", f"the server offers no {missing[0]} tool") if missing else None
+        return (
+            self._suite.set_aside(scenario)
+            or call(self.portal, partial(play_alone, self.bench, scenario)).conclude()
+        )
 
     def report(self, outcome: Outcome) -> Report:
         """The report on one outcome, held against the baseline."""

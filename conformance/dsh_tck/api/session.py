@@ -24,9 +24,7 @@ class DrivenSession:
         prompt, session = Prompt([text], Script(text, replies_of(text, replies))), self._session
 
         async def send() -> None:
-            params = {"sessionId": self.id, "contentBlocks": [{"type": "text", "text": text}]}
-            session.expect_prompt(prompt).call = session.server.request("session/prompt", params)
-            await session.acknowledged(prompt)
+            await session.acknowledged(session.submit(prompt))
 
         self._steps.take(send)
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import dsh_spec
 from dsh_spec import Spec
 from dsh_tck.baseline import Baseline, load_baseline
-from dsh_tck.cli.gating import check_revision
 from dsh_tck.errors import UsageError
 from dsh_tck.settings import Settings, load_settings
 from dsh_tck.target import MAX_TIMEOUT, Target
@@ -56,9 +55,7 @@ def set_up(
     known = load_baseline(Path(path)) if path else None
     try:
         spec = dsh_spec.load(revision) if revision else settings.spec()
-        if known and known.revision:
-            spec = spec or dsh_spec.load(known.revision)  # a baseline pins its revision
-            check_revision(known, spec.revision, rewrites=False)
+        spec = known.pinned_spec(spec) if known else spec
     except dsh_spec.SpecError as error:
         raise UsageError(str(error)) from None
     return Setup(

@@ -43,15 +43,6 @@ def chosen_baseline(options: Mapping[str, Any]) -> Baseline | None:
     return Baseline(path) if updates and is_blank else load_baseline(path)
 
 
-def check_revision(baseline: Baseline, revision: str, *, rewrites: bool) -> None:
-    """Only a whole run that updates a baseline may take it to another revision."""
-    if baseline.revision not in (None, revision) and not rewrites:
-        raise UsageError(
-            f"{baseline.path} is for revision {baseline.revision}, not {revision};"
-            " move it with an unfiltered `dsh-tck run --update-baseline`, or give --no-baseline"
-        )
-
-
 def compare(report: Report, baseline: Baseline) -> None:
     report.baseline = baseline.compare(report)
     if report.stopped and report.holds:

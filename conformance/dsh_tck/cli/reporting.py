@@ -71,7 +71,7 @@ def deliver(report: Report, report_files: Mapping[str, Any]) -> NoReturn:
     if baseline := gating.chosen_baseline(report_files):
         updates = bool(report_files.get("update_baseline"))
         if report.detection.source == "given":  # a recording may show too little to tell its revision
-            gating.check_revision(baseline, report.revision, rewrites=updates and report.suite != "custom")
+            baseline.check_revision(report.revision, rewrites=updates and report.suite != "custom")
         if updates and report.stopped:
             report.notes.append(f"{baseline.path} is left as it was, since the run was stopped.")
         elif updates:

@@ -8,30 +8,15 @@ from typing import Any
 import anyio
 import click
 
-import dsh_spec
-from dsh_spec import Spec
-from dsh_tck.baseline import Baseline
-from dsh_tck.cli.gating import check_revision, chosen_baseline
+from dsh_tck.cli.gating import chosen_baseline
 from dsh_tck.cli.options import TAKES_A_COMMAND, chosen_spec, chosen_target, spec_options, target_options
 from dsh_tck.cli.progress import progress
 from dsh_tck.cli.reporting import deliver, report_options
 from dsh_tck.cli.selection import select
-from dsh_tck.errors import UsageError
 from dsh_tck.running.suite import Plan, default_jobs, run_suite
 from dsh_tck.running.verdict import report_of
 from dsh_tck.secrets import Masker
 from dsh_tck.settings import load_settings
-
-
-def _spec_under(baseline: Baseline, given: Spec | None, *, rewrites: bool) -> Spec | None:
-    """A baseline pins its revision. Otherwise a server that lost a feature could pass as an older one."""
-    if given is not None:
-        check_revision(baseline, given.revision, rewrites=rewrites)
-    elif baseline.revision in dsh_spec.revisions():
-        return dsh_spec.load(baseline.revision)
-    elif baseline.revision is not None:
-        raise UsageError(f"{baseline.path} is for revision {baseline.revision}; give its folder with --spec")
-    return given
 
 
 @click.command("run", context_settings=TAKES_A_COMMAND)
@@ -80,7 +65,7 @@ def run_command(
     selection, masker = select(scenario_paths, keywords, headless=headless), Masker.of(target)
     if baseline:
         rewrites = delivery["update_baseline"] and not keywords and not scenario_paths
-        spec = _spec_under(baseline, spec, rewrites=rewrites)
+        spec = baseline.pinned_spec(spec, rewrites=rewrites)
     jobs, extra = jobs or settings.jobs or default_jobs(), selection.extra_requirements
 
     with progress(masker, strict=strict, baseline=baseline, extra_requirements=extra) as lines:

@@ -29,6 +29,8 @@ class Server:
     def __init__(self, case: Case, connection: Connection) -> None:
         self.case, self.spec, self.tools = case, case.bench.spec, Tools(case)
         self.blame = case.blame
+        self.prompt_hooks: list[Callable[[Prompt], None]] = []
+        """Each sees a prompt, a child's too, before its script goes to the fake."""
         self._attach(connection)
         case.in_shared_process = connection.is_shared
         case.is_responsive = self._fence
@@ -125,6 +127,8 @@ class Server:
         return Session(self, session_id, history)
 
     def add_prompt(self, prompt: Prompt) -> None:
+        for hook in self.prompt_hooks:
+            hook(prompt)
         self.connection.add_script(prompt.script)
         self.connection.owners[prompt.script] = self.case
         self.connection.prompts[prompt.key] = prompt

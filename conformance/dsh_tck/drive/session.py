@@ -66,7 +66,18 @@ class Session:
         """Sends a prompt that the model answers with these replies. Waits for nothing."""
         if reason := self._case.bench.facts.no_turns_because:
             raise Untested(reason)
-        prompt = self.expect_prompt(Prompt.of([text] if isinstance(text, str) else text, replies))
+        prompt = Prompt.of([text] if isinstance(text, str) else text, replies)
+        return self.submit(prompt, more_blocks=more_blocks, request_id=request_id, via=via)
+
+    def submit(
+        self,
+        prompt: Prompt,
+        *,
+        more_blocks: Sequence[Frame] = (),
+        request_id: Id | None = None,
+        via: "Delivery | None" = None,
+    ) -> Prompt:
+        self.expect_prompt(prompt)
         blocks = [*({"type": "text", "text": text} for text in prompt.texts), *more_blocks]
         params = {"sessionId": self.id, "contentBlocks": blocks}
         prompt.call = self.server.request("session/prompt", params, request_id=request_id, via=via)

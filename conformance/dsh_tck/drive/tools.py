@@ -13,6 +13,7 @@ from dsh_tck.drive.prompt import PLAIN_TEXT, Command, Delegation, InvalidCall, P
 from dsh_tck.wire import Json, member
 
 CAPABILITIES = ("shell", "subagent")
+NO_NESTING = "the server's children do not delegate"
 _USUAL_NAME = {"shell": "bash", "subagent": "subagent"}
 _LIKELY_NAME = {
     "shell": re.compile(
@@ -104,8 +105,10 @@ class Tools:
         """A tool that the server offers, if it offers one that is safe to call."""
         return next((tool.name for tool in self._case.bench.facts.tools.values()), "tck_no_such_tool")
 
-    def delegate(self, *replies: Reply, text: str = PLAIN_TEXT) -> Delegation:
-        child = Prompt.of([text], replies)
+    def delegate(self, *replies: Reply) -> Delegation:
+        return self.delegation_to(Prompt.of([PLAIN_TEXT], replies))
+
+    def delegation_to(self, child: Prompt) -> Delegation:
         return Delegation(
             self._tool("subagent").name, self._arguments("subagent", child.texts[0]), child=child
         )

@@ -7,6 +7,7 @@ from dsh_tck.findings import Ledger
 from dsh_tck.wire import Frame, Json, member, show, string
 
 Id = str | int | float
+MAX_ANSWERED = 10_000  # a second answer to an older id still fails, as rpc.id-echo
 MAX_COMPARED = 200  # keeps a flood of bad ids linear
 
 
@@ -91,6 +92,8 @@ class Calls:
             call = self._judge_unmatched(frame, key)
         if call is not None:
             del self.pending[call.id]
+            if len(self._answered) >= MAX_ANSWERED:
+                self._answered.clear()
             self._answered.add(call.id)
             call.response, call.answered_at = frame, self._ledger.at
             self._ledger.exercised.update(("rpc.answered", "rpc.answered-once", "rpc.id-echo"))

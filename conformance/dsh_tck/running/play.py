@@ -72,7 +72,7 @@ class Play:
     def conclude(self) -> Outcome:
         """Gathers the findings that are this case's. A shared process must have been finished first."""
         case, outcome = self.case, replace(self.outcome, findings=[], exercised=set(), undeclared=set())
-        masker = Masker(case.bench.target.env, case.bench.target.command)
+        masker = Masker.of(case.bench.target)
         found = [*case.findings, *filter(None, [case.hang])]
         for launch in case.launches:
             found += [
@@ -156,9 +156,7 @@ async def playing(bench: Bench, scenario: Scenario) -> AsyncIterator[Play]:
 
 async def play_alone(bench: Bench, scenario: Scenario) -> Play:
     async with playing(bench, scenario) as play:
-        sandbox = bench.sandbox(
-            needs_shell=scenario.unconfined and "shell" in scenario.capabilities(bench.spec)
-        )
+        sandbox = bench.sandbox(needs_shell=scenario.needs_free_shell(bench.spec))
         if scenario.process == "headless":
             await play.body(Oneshot(play.case, sandbox))
             return play

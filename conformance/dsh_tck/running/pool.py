@@ -41,7 +41,7 @@ class Pool:
     is_broken: bool = False
 
     async def run(self) -> None:
-        needs_shell = any("shell" in scenario.capabilities(self.bench.spec) for scenario in self.waiting)
+        needs_shell = any(scenario.needs_free_shell(self.bench.spec) for scenario in self.waiting)
         async with playing(self.bench, HOST) as self.host:
             server = await Server.start(self.host.case, self.bench.sandbox(needs_shell=needs_shell))
             server.connection.host = self.host.case

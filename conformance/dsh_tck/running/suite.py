@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -15,7 +16,7 @@ from dsh_tck.detection import Detection, Evidence, detect
 from dsh_tck.drive.bench import Bench, cores, open_bench
 from dsh_tck.drive.connection import Connection
 from dsh_tck.errors import UsageError
-from dsh_tck.outcome import DESELECTED, Outcome, ShownFinding, Status
+from dsh_tck.outcome import DESELECTED, NEVER_STARTED, Outcome, ShownFinding
 from dsh_tck.running import preflight
 from dsh_tck.running.play import Play, play_alone, playing
 from dsh_tck.running.pool import Pool
@@ -142,25 +143,31 @@ class Suite:
 
     def _sort_out(self) -> list[Scenario]:
         """Concludes the scenarios that cannot run, and returns the rest."""
-        spec, facts, runnable = self.bench.spec, self.bench.facts, []
+        spec, runnable = self.bench.spec, []
         applicable = [scenario for scenario in self.plan.scenarios if scenario.applies_to(spec)]
         selected = list(filter(self.plan.selects, applicable))
         if not selected and not self.plan.selects(preflight.FIRST_TURN):
             raise UsageError(f"no selected scenario applies to revision {spec.revision}")
         self.plan.listener.planned(spec, self.results.detection, len(selected) + 1)
         for scenario in selected:
-            missing = sorted(scenario.capabilities(spec) - facts.tools.keys())
-            if facts.unusable_because or (facts.no_turns_because and (missing or scenario.runs_turns)):
-                self._set_aside(scenario, "untested", facts.unusable_because or facts.no_turns_because or "")
-            elif missing:
-                self._set_aside(scenario, "skip", f"the server offers no {missing[0]} tool")
+            if outcome := self.set_aside(scenario):
+                self.plan.listener.played()
+                self._conclude(outcome)
             else:
                 runnable.append(scenario)
         return sorted(runnable, key=lambda scenario: -scenario.seconds)
 
-    def _set_aside(self, scenario: Scenario, status: Status, reason: str) -> None:
-        self.plan.listener.played()
-        self._conclude(Outcome(scenario.id, scenario.summary, scenario.requirements, status, reason))
+    def set_aside(self, scenario: Scenario) -> Outcome | None:
+        """The outcome of a scenario that the preflight has shown to be of no use on this server."""
+        facts, outcome = (
+            self.bench.facts,
+            partial(Outcome, scenario.id, scenario.summary, scenario.requirements),
+        )
+        missing = sorted(scenario.capabilities(self.bench.spec) - facts.tools.keys())
+        needs_turns = bool(missing) or scenario.runs_turns
+        if reason := facts.unusable_because or (needs_turns and facts.no_turns_because):
+            return outcome("untested", reason)
+        return outcome("skip", f"the server offers no {missing[0]} tool") if missing else None
 
     def _conclude(self, outcome: Outcome) -> None:
         self.results.outcomes.append(outcome)
@@ -234,7 +241,7 @@ class Suite:
             if scenario.applies_to(self.results.spec):
                 unrun = Outcome(scenario.id, scenario.summary, scenario.requirements, "skip", DESELECTED)
                 if self.plan.selects(scenario):
-                    unrun.status, unrun.reason = "untested", "the run was stopped first"
+                    unrun.status, unrun.reason = "untested", NEVER_STARTED
                 planned.append(by_id.pop(scenario.id, unrun))
         self.results.outcomes = [*first, *planned, *by_id.values()]
 

@@ -5,15 +5,13 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from dsh_spec import Requirement
-from dsh_tck.outcome import DESELECTED
+from dsh_tck.drive.tools import NO_NESTING
+from dsh_tck.outcome import DESELECTED, NEVER_STARTED
 from dsh_tck.report import Report, build_report
 from dsh_tck.reports.text import listed
 from dsh_tck.running.suite import Plan, Results
 from dsh_tck.secrets import Masker
 from dsh_tck.settings import NESTED_SUBAGENT
-
-_NEVER_STARTED = "the run was stopped first"
-_NESTED_SCENARIOS = "subagent.grandchild-"
 
 
 def report_of(
@@ -41,7 +39,7 @@ def report_of(
         extra_requirements=extra_requirements,
     )
     report.notes += results.notes
-    report.stopped = bool(results.interrupted_by) or any(o.reason == _NEVER_STARTED for o in results.outcomes)
+    report.stopped = bool(results.interrupted_by) or any(o.reason == NEVER_STARTED for o in results.outcomes)
     report.objections += _lacks(results, plan, capabilities)
     if results.interrupted_by:
         report.objections.append(f"The run was interrupted by {results.interrupted_by.name}.")
@@ -67,7 +65,8 @@ def _narrow(report: Report, results: Results) -> None:
 def _lacks(results: Results, plan: Plan, required: Collection[str]) -> Iterator[str]:
     if results.capabilities is None:
         return  # no model request arrived, which is a finding already
-    missing = {*plan.target.tools, *required} - results.capabilities - {NESTED_SUBAGENT}
+    needed = {"subagent" if name == NESTED_SUBAGENT else name for name in required}
+    missing = {*plan.target.tools, *needed} - results.capabilities
     if plan.is_headless:
         missing &= {name for scenario in plan.scenarios for name in scenario.capabilities(results.spec)}
     for name in sorted(missing):
@@ -78,7 +77,5 @@ def _lacks(results: Results, plan: Plan, required: Collection[str]) -> Iterator[
                 f"The settings require the capability {name}, but the server offers no such tool."
                 f" If it has an unusual name, set tools.{name}."
             )
-    nested = (outcome for outcome in results.outcomes if outcome.id.startswith(_NESTED_SCENARIOS))
-    why = next((o.reason for o in nested if o.status == "skip" and o.reason != DESELECTED), None)
-    if why and NESTED_SUBAGENT in required:
-        yield f"The settings require the capability {NESTED_SUBAGENT}, but {why}."
+    if NESTED_SUBAGENT in required and any(outcome.reason == NO_NESTING for outcome in results.outcomes):
+        yield f"The settings require the capability {NESTED_SUBAGENT}, but {NO_NESTING}."

@@ -76,10 +76,7 @@ class Player:
         if task.session not in self._sessions:
             self._sessions[task.session] = self._server.session(task.session)
         session = self._sessions[task.session]
-        prompt = session.expect_prompt(self._prompts[task])
-        blocks = [{"type": "text", "text": text} for text in prompt.texts]
-        params = {"sessionId": session.id, "contentBlocks": blocks}
-        prompt.call = self._server.request("session/prompt", params, via=partial(_pieces, task.data))
+        prompt = session.submit(self._prompts[task], via=partial(_pieces, task.data))
         self._running.append(task)
         if until == "accepted":
             await session.acknowledged(prompt)

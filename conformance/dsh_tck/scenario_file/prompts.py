@@ -10,8 +10,6 @@ from dsh_tck.drive.tools import Tools
 from dsh_tck.scenario_file.outline import Outline, Task
 from dsh_tck.wire import Frame, Json
 
-_STAND_IN = "the child's prompt"
-
 
 @dataclass(frozen=True)
 class Shell(ToolCall):
@@ -54,9 +52,6 @@ class Prompts(dict[Task, Prompt]):
 
     def _delegation(self, child: Prompt) -> Delegation:
         try:
-            fitted: ToolCall = self._tools.delegate(text=_STAND_IN)  # which would fill in a literal {marker}
+            return self._tools.delegation_to(child)
         except Skipped:
-            fitted = ToolCall("subagent", {"prompt": _STAND_IN})
-        assert not isinstance(fitted.arguments, str)
-        arguments = {key: child.texts[0] if v == _STAND_IN else v for key, v in fitted.arguments.items()}
-        return Delegation(fitted.name, arguments, child=child)
+            return Delegation("subagent", {"prompt": child.texts[0]}, child=child)

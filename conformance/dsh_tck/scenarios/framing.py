@@ -7,7 +7,7 @@ from dsh_tck.drive.prompt import MARKER, PLAIN_TEXT
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import hold_turn
+from dsh_tck.scenarios.verifiers import hold_turn, queue
 
 JUNK = {
     "not-json": [b"{oops", b"plain words", b'{"jsonrpc":"2.0","id":"cut","method":"session/pro'],
@@ -118,10 +118,12 @@ async def junk_lines(server: Server, kind: str) -> None:
 
 @scenario("framing.junk-in-mid-turn", "framing.survives-not-json", process="exclusive")
 async def junk_while_a_turn_runs(session: Session) -> None:
-    """Sends a broken line and a prompt in one write, while the model holds a reply."""
+    """Sends a broken line and a prompt in one write, while a turn runs and another is queued."""
     await hold_turn(session)
+    await queue(session, Reply("Before the junk."))
     session.server.blame("framing.survives-not-json")
     await session.send(Reply("After the junk."), via=lambda line: [b"{oops\n" + line + b"\n"])
+    await session.server.fence()
     await session.settled()
 
 

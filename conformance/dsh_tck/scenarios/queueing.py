@@ -1,6 +1,6 @@
 """Prompts that arrive while a turn runs."""
 
-from dsh_fake_llm import Gate, Reply
+from dsh_fake_llm import Gate, Reply, Status
 from dsh_tck.drive.case import expect, expect_that
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
@@ -55,6 +55,28 @@ async def queued_prompt_does_not_join_the_turn(session: Session) -> None:
     """Queues a prompt during a step whose reply calls a tool, so the turn goes on."""
     gate = Gate()
     await session.send(Reply(calls=[UNKNOWN_TOOL], hold=gate), Reply("Second step."))
+    await session.reached(gate)
+    await queue(session, Reply("Second turn."))
+    await expect_in_order(session)
+
+
+@scenario("queue.during-a-second-step", *QUEUE, "prompt.runs")
+async def queued_in_a_later_step(session: Session) -> None:
+    """Queues a prompt while the model holds the reply that follows a tool result."""
+    gate = Gate()
+    await session.send(Reply(calls=[UNKNOWN_TOOL]), Reply("Second step.", hold=gate))
+    await session.reached(gate)
+    await queue(session, Reply("Second turn."))
+    await expect_in_order(session)
+
+
+@scenario("queue.during-a-retry", *QUEUE, "prompt.runs", seconds=1)
+async def queued_while_an_attempt_fails(session: Session) -> None:
+    """Queues a prompt while the model holds an attempt that is going to fail."""
+    gate = Gate()
+    await session.send(
+        Reply(fault=Status(503, "Try again.", {"Retry-After": "0"}), hold=gate), Reply("Retried.")
+    )
     await session.reached(gate)
     await queue(session, Reply("Second turn."))
     await expect_in_order(session)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 from dsh_spec import Spec
@@ -30,6 +30,9 @@ class Scenario:
 
     def applies_to(self, spec: Spec) -> bool:
         return all(requirement in spec.requirements for requirement in self.requirements[:1])
+
+    def needs_free_shell(self, spec: Spec) -> bool:
+        return self.unconfined and "shell" in self.capabilities(spec)
 
     def capabilities(self, spec: Spec) -> set[str]:
         named = (spec.requirements.get(requirement) for requirement in self.requirements)
@@ -63,15 +66,15 @@ def scenario(
         def bind(*arguments: object) -> Callable[[Any], Awaitable[None]]:
             return lambda handle: function(handle.session() if takes_session else handle, *arguments)
 
-        for key, body in (
-            {key: bind(value) for key, value in each.items()}.items() if each else [("{}", bind())]
-        ):
-            texts = (scenario_id, inspect.cleandoc(function.__doc__ or ""), *(requirements or [scenario_id]))
-            name, summary, *named = (text.replace("{}", key) for text in texts)
-            needed = frozenset(needs.split())
-            REGISTRY.append(
-                Scenario(name, summary, tuple(named), body, process, needed, seconds, True, takes_session)
+        for key, arguments in {key: [value] for key, value in each.items()}.items() if each else [("{}", [])]:
+            name, *named = (
+                text.replace("{}", key) for text in (scenario_id, *(requirements or [scenario_id]))
             )
+            summary = (function.__doc__ or "").replace("{}", key.replace("-", " "))
+            declared = Scenario(
+                name, summary, tuple(named), bind(*arguments), process, frozenset(needs.split())
+            )
+            REGISTRY.append(replace(declared, seconds=seconds, unconfined=True, runs_turns=takes_session))
         return function
 
     return register

@@ -6,6 +6,7 @@ from dsh_fake_llm import Gate, Reply, Status
 from dsh_tck.drive.case import Skipped, Untested
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
+from dsh_tck.drive.tools import NO_NESTING
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, queue
 
@@ -50,6 +51,16 @@ async def child_is_held(session: Session) -> None:
     gate = Gate()
     child = session.tools.delegate(Reply(["Slow ", "child."], hold=gate, hold_after=1))
     await session.send(Reply(calls=[child]), DONE)
+    await session.reached(gate)
+    await session.server.fence()
+    await session.settled()
+
+
+@scenario("subagent.parent-fails", *FINISHED, "model.failure-is-error")
+async def parent_fails_after_delegating(session: Session) -> None:
+    """The parent's second step is refused, which in the background happens while its child still runs."""
+    gate = Gate()
+    await session.send(Reply(calls=[session.tools.delegate(Reply("The child.", hold=gate))]), REFUSAL)
     await session.reached(gate)
     await session.server.fence()
     await session.settled()
@@ -115,7 +126,7 @@ async def nested(session: Session, reply: Reply) -> None:
     child = session.tools.delegate(Reply(calls=[grandchild]), Reply("The child."))
     await session.run(Reply(calls=[child]), DONE)
     if child.child.exchanges and not grandchild.child.exchanges:
-        raise Skipped("the server's children do not delegate")
+        raise Skipped(NO_NESTING)
 
 
 @scenario("subagent.prompt-while-a-child-runs", "prompt.runs", "subagent.finished")

@@ -62,12 +62,12 @@ async def _runs_children_in_the_background(server: Server) -> bool:
 
 class _Pacer:
     def __init__(self, server: Server) -> None:
-        self._server, self._add_prompt = server, server.add_prompt
+        self._server = server
         self._turnstiles: dict[str, list[_Turnstile]] = {}
         """By root session, parents before their children."""
         self.scope = anyio.CancelScope()
 
-    def add_prompt(self, prompt: Prompt) -> None:
+    def hold_last_reply(self, prompt: Prompt) -> None:
         if prompt.session is None and prompt.script.replies:
             *earlier, last = prompt.script.replies
             turnstile = _Turnstile(last.hold)
@@ -75,7 +75,6 @@ class _Pacer:
             if not self._turnstiles:
                 self._server.case.tasks.start_soon(self._pace)
             self._turnstiles.setdefault(prompt.root, []).append(turnstile)
-        self._add_prompt(prompt)
 
     def _is_at_rest(self, root: str, held: int) -> bool:
         judge = self._server.connection.judge
@@ -100,7 +99,7 @@ class _Pacer:
 @contextmanager
 def paced(server: Server) -> Iterator[None]:
     pacer = _Pacer(server)
-    server.add_prompt = pacer.add_prompt  # type: ignore[method-assign]
+    server.prompt_hooks.append(pacer.hold_last_reply)
     try:
         yield
     finally:

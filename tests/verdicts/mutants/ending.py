@@ -9,7 +9,11 @@ ON_EOF = "reader.add_done_callback(lambda _: self.exit.request(0))"
 STAYS_ALIVE = edit("server", SHUTDOWN, "self.methods.pop('session/prompt', None)\n        return {}")
 STOP = "await self.runtime.stop()"
 
-server("exits-without-answering", "shutdown.answered", edit("server", SHUTDOWN, "os._exit(0)"))
+server(
+    "exits-without-answering",
+    "shutdown.answered",
+    edit("server", SHUTDOWN, "self.stdout._broken = True; " + SHUTDOWN),
+)
 server("stays-alive-after-shutdown", "shutdown.exits", STAYS_ALIVE)
 server(
     "finishes-its-turn-first",

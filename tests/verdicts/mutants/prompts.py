@@ -246,3 +246,18 @@ server(
     "session.odd-id",
     insert("attempts", "packed = PackedStream()", "assert len(session.id) < 256"),
 )
+server(
+    "goes-idle-before-a-prompt-queued-in-a-later-step",
+    "prompt.no-idle-between",
+    insert(
+        "agent",
+        'session.enqueue("next-turn", message)',
+        "if session.turn_open and session.step > 1: STATE[session.id] = 1",
+    ),
+    edit(
+        "agent",
+        RUN_TURN,
+        RUN_TURN
+        + '\n            if STATE.pop(session.id, 0): self.report_status(session, "idle"); self.report_status(session, "running")',
+    ),
+)
