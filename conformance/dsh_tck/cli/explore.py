@@ -16,10 +16,16 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 import dsh_spec
-from dsh_tck.cli.options import TAKES_A_COMMAND, chosen_spec, chosen_target, spec_options, target_options
+from dsh_tck.cli.options import (
+    TAKES_A_COMMAND,
+    chosen_spec,
+    chosen_target,
+    repeat_options,
+    spec_options,
+    target_options,
+)
 from dsh_tck.errors import UsageError
 from dsh_tck.reports.text import one_line
-from dsh_tck.settings import load_settings
 
 if TYPE_CHECKING:
     from dsh_tck.explore.program import Program
@@ -165,10 +171,7 @@ def explore_command(
         reduce(failure, trials)
 
     spec = trials.results.spec
-    options = ["--spec", str(spec.folder)] if spec.folder else ["--revision", spec.revision]
-    options += ["--no-baseline"] * bool(load_settings().baseline)
-    options += ["--strict"] * strict + ([f"--timeout={timeout:g}"] if timeout else [])
-    options += [word for pair in env for word in ("--env", pair)] + ["--", *command] * bool(command)
+    options = repeat_options(spec, env, timeout, command, strict=strict)
     words = ["dsh-tck", "run", "--scenario", str(failure.path), *options]
     outcome = failure.trial.outcome
     outcome.id, outcome.summary = f"file.{failure.path.stem}", failure.summary

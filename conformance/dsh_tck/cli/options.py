@@ -67,6 +67,16 @@ def target_options(function: Command) -> Command:
     )(function)
 
 
+def repeat_options(
+    spec: Spec, env: Sequence[str], timeout: float | None, command: Sequence[str], *, strict: bool
+) -> list[str]:
+    """The end of a `dsh-tck run` command that addresses the same server in the same way."""
+    options = ["--spec", str(spec.folder)] if spec.folder else ["--revision", spec.revision]
+    options += ["--strict"] * strict + ["--no-baseline"] * bool(load_settings().baseline)
+    options += [f"--timeout={timeout:g}"] if timeout else []
+    return options + [word for pair in env for word in ("--env", pair)] + ["--", *command] * bool(command)
+
+
 def parse_env(pairs: Sequence[str]) -> dict[str, str]:
     env = {}
     for pair in pairs:

@@ -9,7 +9,14 @@ import anyio
 import click
 
 from dsh_tck.cli.gating import chosen_baseline
-from dsh_tck.cli.options import TAKES_A_COMMAND, chosen_spec, chosen_target, spec_options, target_options
+from dsh_tck.cli.options import (
+    TAKES_A_COMMAND,
+    chosen_spec,
+    chosen_target,
+    repeat_options,
+    spec_options,
+    target_options,
+)
 from dsh_tck.cli.progress import progress
 from dsh_tck.cli.reporting import deliver, report_options
 from dsh_tck.cli.selection import select
@@ -73,11 +80,7 @@ def run_command(
         plan = Plan(target, selection.scenarios, spec, selection.selects, jobs, isolate, stops, lines)
         results = anyio.run(partial(run_suite, plan, handles_signals=True))
 
-    folder = spec_folder or (None if revision else settings.spec_folder)
-    options = ["--spec", str(folder)] if folder else ["--revision", results.spec.revision]
-    options += ["--headless"] * headless + ["--strict"] * strict + ["--no-baseline"] * bool(settings.baseline)
-    options += [f"--timeout={timeout:g}"] if timeout else []
-    options += [word for pair in env for word in ("--env", pair)] + (["--", *command] if command else [])
+    options = ["--headless"] * headless + repeat_options(results.spec, env, timeout, command, strict=strict)
     for outcome in results.outcomes:
         if outcome.findings:
             words = ["dsh-tck", "run", *selection.options_for(outcome.id), *options]

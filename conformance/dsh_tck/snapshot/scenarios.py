@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from dsh_fake_llm import Gate, Reply, Status, Usage
-from dsh_tck.drive.prompt import MARKER
+from dsh_tck.drive.prompt import MARKER, Prompt
 from dsh_tck.drive.session import Session
 from dsh_tck.scenarios import Scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL
@@ -110,7 +110,9 @@ async def two_sessions(session: Session) -> None:
 
 
 async def _delegate(session: Session, reply: Reply) -> None:
-    await session.run(Reply(calls=[session.tools.delegate(reply, text=TASK)]), DONE, text=FIRST)
+    await session.run(
+        Reply(calls=[session.tools.delegation_to(Prompt.of([TASK], [reply]))]), DONE, text=FIRST
+    )
     await session.server.fence()  # the child's end may yet wake the parent
     await session.settled()
 
