@@ -14,12 +14,16 @@ EXPLAINS: Mapping[str, tuple[str, ...]] = {
     "rpc.stays-alive": ("framing.stdout-newline", "framing.stdout-json"),
     "rpc.answered": ("prompt.returns-at-once",),
     "message.text": _ADDING_UP,
-    "message.reasoning": _ADDING_UP,
+    "message.reasoning": (*_ADDING_UP, "message.streams-live"),
+    "message.deltas-add-up": ("message.streams-live",),
     "model.failed-text-not-shown": _ADDING_UP,
     "session.isolation": _CONTENT,
     "prompt.turn-each": _CONTENT,
 }
 """Within one scenario, the findings that follow from another."""
+
+
+_JOINED, _UNANSWERED = "framing.joined-frames", "rpc.answered"
 
 
 def attribute(
@@ -31,7 +35,12 @@ def attribute(
         f.requirement for f in findings if f.stimulus in (None, f.requirement) and not f.incidental
     }
 
+    # Frames meet in a pipe by chance too, so a server that loses them loses some in any scenario.
+    loses_joined_frames = any((f.requirement, f.stimulus) == (_UNANSWERED, _JOINED) for f in findings)
+
     def blamed(finding: Finding) -> Finding:
+        if loses_joined_frames and finding.requirement == _UNANSWERED:
+            return replace(finding, requirement=_JOINED)
         own, stimulus = requirements.get(finding.requirement), requirements.get(finding.stimulus or "")
         if stimulus is None or finding.requirement in plainly_failed:
             return finding

@@ -1,9 +1,6 @@
 """Brings a baseline file up to date, and keeps its comments, reasons and order."""
 
-import os
-import shutil
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import tomlkit
@@ -12,6 +9,7 @@ from tomlkit.items import AoT, Comment, Table
 from dsh_tck.baseline import VERSION, Baseline
 from dsh_tck.comparison import SUITES, Comparison, Item
 from dsh_tck.errors import UsageError
+from dsh_tck.files import replace_text
 from dsh_tck.report import Report
 
 _HEAD = (
@@ -42,7 +40,7 @@ def update_baseline(baseline: Baseline, report: Report) -> Comparison:
             _remove(document, tables, number - 1)
     if not tables:  # it would be written as `known = []`, to which nobody can add a table
         document.body[:] = [pair for pair in document.body if pair[1] is not tables]
-    _replace(baseline.path, tomlkit.dumps(document).rstrip("\n") + "\n")
+    replace_text(baseline.path, tomlkit.dumps(document).rstrip("\n") + "\n")
     return changes
 
 
@@ -93,16 +91,3 @@ def _remove(document: tomlkit.TOMLDocument, tables: AoT, index: int) -> None:
     _take_last_comments(before)
     before += above_the_next + all_tables
     del tables[index]
-
-
-def _replace(path: Path, text: str) -> None:
-    """At every moment the file is whole: the old one or the new."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

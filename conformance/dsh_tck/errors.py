@@ -1,5 +1,7 @@
 """Errors, named for whose fault they are."""
 
+import os
+
 
 class UsageError(Exception):
     """The user's command, option or file keeps the kit from judging. Exit code 2."""
@@ -7,6 +9,12 @@ class UsageError(Exception):
 
 class KitError(Exception):
     """The kit's own fault, never the server's. Exit code 2."""
+
+
+def cannot_start(program: str, error: OSError | ValueError) -> UsageError:
+    if isinstance(error, FileNotFoundError) and "/" in program and os.path.isfile(program):
+        return UsageError(f"cannot start {program}: its #! line names no program, or ends in CRLF")
+    return UsageError(f"cannot start {program}: {getattr(error, 'strerror', error)}")
 
 
 def first_cause(error: BaseException) -> BaseException:

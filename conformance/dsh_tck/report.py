@@ -74,7 +74,7 @@ class Report:
     requirements: list[RequirementResult]
     scenarios: list[ScenarioResult]
     fix_first: list[str]
-    """The failed requirements: MUST before SHOULD; hangs, then wrong answers, then the rest."""
+    """The failures: MUST before SHOULD; hangs, then wrong answers, then the rest; the commoner first."""
     undeclared: list[str]
     notes: list[str] = field(default_factory=list)
     """What to read before the findings."""
@@ -241,7 +241,14 @@ def build_report(
             _requirement_result(requirement, failed_in, name in exercised, meant_for_it, is_filtered)
         )
     failed = [result for result in results if result.failed_in]
-    failed.sort(key=lambda r: (r.level != "MUST", IMPACTS.index(r.impact), r.failed_in[0] != "preflight"))
+    failed.sort(
+        key=lambda r: (
+            r.level != "MUST",
+            IMPACTS.index(r.impact),
+            r.failed_in[0] != "preflight",
+            -len(r.failed_in),
+        )
+    )
     undeclared = sorted({masker.text(name) for outcome in outcomes for name in outcome.undeclared})
     fix_first = [result.id for result in failed]
     report = Report(

@@ -10,22 +10,32 @@ from dsh_tck.wire import Json
 
 DUMMY_KEY = "sk-dummy0key0of0the0conformance0kit"
 MASK = "***"
+_WORD_LENGTH = 8
 _SHORTEST_SECRET = 4  # masking every "1" would wreck a report and hide nothing
 
 _SECRET_NAME = re.compile(
-    r"(?:^|[_-])(?:KEYS?|AUTH|AUTHORIZATION|PAT|PASS|DSN|COOKIE|JWT|BEARER)(?:$|[_-])"
-    r"|APIKEY|ACCESSKEY|TOKEN(?!S|IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL",
+    r"(?:^|[_-])(?:AUTH|AUTHORIZATION|PAT|PASS|DSN|COOKIE|JWT|BEARER)(?:$|[_-])|KEYS?\d*(?:$|[_-])"
+    r"|_PWD$|_HEADERS$|API_TOKENS|TOKEN(?!S|IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL",
     re.IGNORECASE,
 )
-_PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
+_INNOCENT_NAME = re.compile(r"GIT_CONFIG_KEY_\d+|TIKTOKEN_.*|--no-.*")
+_SECRET_IN_URL = re.compile(r"://[^/@\s:]*:([^/@\s]+)@|https?://([^/@\s:]+)@")
+# A name and its value inside a longer word: a shell command, a header, a query or JSON.
+_INLINE = re.compile(
+    r"""(?<![\w.-])(?=(?:([\w.-]+)["']?[ \t]*[:=][ \t]*|(--[\w-]+)[ \t]+)["']?(?:Bearer |Basic )?([^\s&"',;]+))"""
+)
 _ASSIGNMENT = re.compile(r"""([\w.-]+)["']?[ \t]*[:=][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,"'{\[][^\n]*))""")
 _PLACEHOLDER = re.compile(r"\{(?:llm_url|home|workspace)\}")
 _SWITCHES = ("true", "false", "none", "null")
 _CUT = "…"
 
 
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(_snake_case(name))) and not _INNOCENT_NAME.fullmatch(name)
+
+
 def is_credential(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name) or _PASSWORD_IN_URL.search(value))
+    return _is_secret_name(name) or bool(_SECRET_IN_URL.search(value))
 
 
 def _members(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
@@ -50,9 +60,11 @@ class Masker:
         words = list(command)
         named = [*env.items(), *others, *(word.partition("=")[::2] for word in words)]
         named += [(flag, value) for flag, value in pairwise(words) if flag[:1] == "-" and "=" not in flag]
-        values = {value for name, value in named if _SECRET_NAME.search(_snake_case(name))}
         texts = (*words, *(value for _, value in named))
-        values |= {found for text in texts for found in _PASSWORD_IN_URL.findall(text)}
+        named += [(name or flag, value) for text in texts for name, flag, value in _INLINE.findall(text)]
+        # What stands before the first = of a whole shell command is no name.
+        values = {value for name, value in named if " " not in name and _is_secret_name(name)}
+        values |= {"".join(found) for text in texts for found in _SECRET_IN_URL.findall(text)}
         values |= {value.split()[-1] for value in values if value.lower().startswith(("bearer ", "basic "))}
         spellings = {
             spelling
@@ -71,7 +83,9 @@ class Masker:
 
     def text(self, text: str) -> str:
         for secret in self._secrets:
-            text = text.replace(secret, MASK)
+            # A short one, such as the dummy "test", is also a part of ordinary words.
+            edges = (r"(?<![A-Za-z0-9])", r"(?![A-Za-z0-9])") if len(secret) < _WORD_LENGTH else ("", "")
+            text = re.sub(re.escape(secret).join(edges), MASK, text) if secret in text else text
         for secret in self._secrets if _CUT in text else ():
             for length in range(len(secret) - 1, _SHORTEST_SECRET - 1, -1):  # what a cut has left of it
                 text = text.replace(secret[:length] + _CUT, MASK + _CUT)

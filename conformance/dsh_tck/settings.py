@@ -32,7 +32,6 @@ class Settings:
     pass_env: tuple[str, ...] = ()
     revision: str | None = None
     spec_folder: Path | None = None
-    jobs: int | None = None
     strict: bool = False
     capabilities: tuple[str, ...] = ()
     """Those that must not be skipped."""
@@ -68,6 +67,16 @@ class Settings:
         return dsh_spec.load(choice) if choice else None
 
 
+def parse_env(pairs: Sequence[str]) -> dict[str, str]:
+    env = {}
+    for pair in pairs:
+        name, has_value, value = pair.partition("=")
+        if not name or (not has_value and name not in os.environ):
+            raise UsageError(f"--env {pair}: give NAME=VALUE, or the NAME of a variable that is set")
+        env[name] = value if has_value else os.environ[name]
+    return env
+
+
 def load_settings(directory: Path | None = None) -> Settings:
     """The settings in `directory`, by default the current one. With no file there, the defaults."""
     folder = directory or Path()
@@ -101,12 +110,11 @@ def _settings(table: Table, folder: Path) -> Settings:
     for capability in table.texts("capabilities"):
         table.check_choice("capabilities", capability, CAPABILITIES)
     return Settings(
-        server=_server(table, folder),
+        server=replace(_server(table, folder), jobs=jobs),
         headless_command=_command(table, "headless-command"),
         pass_env=table.texts("pass-env"),
         revision=revision,
         spec_folder=folder / spec if spec else None,
-        jobs=jobs,
         strict=bool(table.get("strict", bool)),
         capabilities=table.texts("capabilities"),
         baseline=folder / baseline if baseline else None,

@@ -16,7 +16,7 @@ import anyio
 
 from dsh_fake_llm import Exchange, Gate, Script, reply_from_data, script_schema, serve
 from dsh_tck.drive.sandbox import model_environment
-from dsh_tck.errors import UsageError
+from dsh_tck.errors import UsageError, cannot_start
 from dsh_tck.reports.text import one_line
 from dsh_tck.wire import member
 from dsh_tck.yaml_file import read_yaml
@@ -106,4 +106,4 @@ def become(command: Sequence[str], env: Mapping[str, str], scripts: Sequence[Scr
     try:
         os.execvpe(words[0], words, model_environment(url) | filled)
     except (OSError, ValueError) as error:
-        raise UsageError(f"cannot start {command[0]}: {getattr(error, 'strerror', error)}") from None
+        raise cannot_start(command[0], error) from None

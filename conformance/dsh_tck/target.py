@@ -21,6 +21,8 @@ class Target:
     """Further members for every valid `initialize`."""
     timeout: float = DEFAULT_TIMEOUT
     """How many seconds of silence count as a hang."""
+    jobs: int | None = None
+    """How many of its processes may run at once. None: as many as suits the machine."""
     tools: Mapping[str, str] = field(default_factory=dict)
     """The name of the `shell` or `subagent` tool, where discovery would miss it."""
     files: Mapping[str, str] = field(default_factory=dict)

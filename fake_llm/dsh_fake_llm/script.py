@@ -147,6 +147,8 @@ class Script:
     replies: Sequence[Reply]
     marker: str | None = None
     """From `new_marker()` and contained in the prompt. When set, it is matched in place of the text."""
+    expects_tools: bool = False
+    """The conversation is known to offer tools, so a first request without any is a side request."""
     exchanges: "list[Exchange]" = field(init=False, default_factory=list, repr=False)
     served: set[int] = field(init=False, default_factory=set, repr=False)
     """The positions in `replies` of those that have been used."""

@@ -35,6 +35,8 @@ def is_about_prompt(request: Request, match: Match, precedent: Precedent | None,
     prompt = match.script.prompt
     if request.tools:
         return _is_in_quotes(match) and _states_errand(match.block, prompt)
+    if match.script.expects_tools and all(m.role == "user" for m in request.messages[match.position :]):
+        return True
     if precedent and precedent.had_tools and match.position == len(request.messages) - 1:
         return True
     return asks_for_errand(request, prompt) or (knows_tools and _is_in_quotes(match))

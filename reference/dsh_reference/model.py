@@ -65,7 +65,13 @@ def _new_client(settings: Settings) -> httpx.AsyncClient:
             "MISSING_CREDENTIAL", "set DEEPSEEK_API_KEY, or DEEPSEEK_BASE_URL for another endpoint"
         )
     timeout = httpx.Timeout(settings.stream_timeout, connect=CONNECT_TIMEOUT)
-    return httpx.AsyncClient(headers=headers, timeout=timeout, verify=_tls_context(settings.base_url))
+    is_local = httpx.URL(settings.base_url).host in (
+        "127.0.0.1",
+        "::1",
+        "localhost",
+    )  # No proxy can reach it.
+    verify = _tls_context(settings.base_url)
+    return httpx.AsyncClient(headers=headers, timeout=timeout, verify=verify, trust_env=not is_local)
 
 
 @functools.cache

@@ -24,7 +24,7 @@ MAX_COMMANDS_AT_ONCE = 64
 MAX_PRINTED_BYTES = 64 * 2**20
 KEPT_BYTES_AT_EACH_END = 32 * 2**10
 PIPE_GRACE = 1
-CREDENTIAL_NAME = "KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL"
+CREDENTIAL_NAME = "(?<!GIT_CONFIG_)KEY|(?<!TIK)TOKEN|SECRET|PASSWORD|CREDENTIAL"
 # The private /dev/shm is the scratch space. Without --cap-drop, root could remount the rest.
 SANDBOX = (
     *("bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--setenv", "TMPDIR", "/dev/shm"),

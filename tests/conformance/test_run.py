@@ -47,6 +47,7 @@ def test_what_is_no_server_has_one_cause(command, requirement, cause):
         (("-k", "resume."), REFERENCE, "no selected scenario applies to revision 0.1.0"),
         (("--env", "NOT_SET_ANYWHERE"), REFERENCE, "--env NOT_SET_ANYWHERE"),
         (("--revision", "9"), REFERENCE, "0.2.1"),
+        (("--timeout", "nan"), REFERENCE, "not a number"),
     ],
 )
 def test_what_cannot_be_judged_exits_2(options, command, cause):
@@ -173,3 +174,29 @@ def test_a_terminal_gets_a_live_bar_and_a_log_plain_lines():
     assert b"\x1b[" in shown and b"2/2" in shown
     log = run_kit(*ONE, command=REFERENCE).output
     assert "\x1b" not in log and "pass     prompt.one-turn" in log
+
+
+def test_a_server_that_takes_a_lock_is_pointed_to_one_job(tmp_path):
+    wrapper(tmp_path, "mkdir first 2>/dev/null || exit 1")
+    verdict = run_kit("-k", "preflight", "-j", "1", command=["./server"], cwd=tmp_path)
+    assert "run with -j 1" in verdict.output
+
+
+def test_a_closed_pipe_costs_neither_the_report_nor_the_exit_code(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    finished = subprocess.run(
+        [*KIT, "run", *ONE, "--json", tmp_path / "r.json", "--", *REFERENCE], stdout=writer
+    )
+    os.close(writer)
+    assert finished.returncode == 0 and json.loads((tmp_path / "r.json").read_text())["conformant"]
+
+
+def test_a_report_never_overwrites_an_input(tmp_path):
+    (tmp_path / "known.toml").write_text('version = 1\nrevision = "0.1.0"\n')
+    verdict = run_kit("--baseline", "known.toml", "--html", "known.toml", command=REFERENCE, cwd=tmp_path)
+    assert verdict.code == 2 and (tmp_path / "known.toml").read_text().startswith("version")
+
+
+def test_a_proxy_of_any_kind_is_not_used_for_the_fake():
+    assert run_kit(*ONE, command=REFERENCE, env={"ALL_PROXY": "socks5://127.0.0.1:9"}).code == 0

@@ -25,4 +25,4 @@ server(
     drop("event, running", lambda f: not f.is_first_session and not f.parent),
     WEDGED_BY_A_SURROGATE,
 )
-server("echo-stub", "model.called prompt.receipt event.envelope", NEVER_ASKS, NO_RECEIPT, NO_SEQ)
+server("echo-stub", "prompt.receipt model.called event.envelope", NEVER_ASKS, NO_RECEIPT, NO_SEQ)

@@ -101,6 +101,7 @@ if session.turn == 1 and session.step == 1:
     errand = json.dumps({"model": "a-small-model", "stream": True, "messages": messages}).encode()
     await stream_reply(settings, errand, Reply(lambda chunk: None), listener.keep_pace)
 """.strip()
+LABEL = TITLE.replace("f'Write a short title for this request: \"{quoted}\"'", "quoted")
 
 legal(
     "responds-before-the-receipt", delay("receipt, running", "result session/prompt", lambda f: not f.parent)
@@ -222,4 +223,17 @@ legal("adds-members-on-0.2.1", change("*", add_members), revision="0.2.1")
 legal(
     "asks-the-model-four-at-a-time",
     edit("attempts", STREAM, 'async with STATE.setdefault("slots", asyncio.Semaphore(4)): ' + STREAM),
+)
+legal("labels-the-prompt-first", insert("attempts", "packed = PackedStream()", LABEL))
+legal(
+    "gives-the-model-results-as-json",
+    edit(
+        "chat",
+        '"content": text_of(result["content"])',
+        '"content": encode({"output": text_of(result["content"])})',
+    ),
+)
+legal(
+    "names-the-parent-as-a-childs-source",
+    edit("agent", 'blocks, kind="user")', 'blocks, kind="parent" if parent else "user")'),
 )

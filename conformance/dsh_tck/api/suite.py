@@ -7,9 +7,8 @@ from anyio.from_thread import start_blocking_portal
 
 from dsh_tck.api.portal import call
 from dsh_tck.api.setup import Command, Word, set_up
-from dsh_tck.cli import selection
 from dsh_tck.report import Report
-from dsh_tck.running import suite
+from dsh_tck.running import selection, suite
 from dsh_tck.running.verdict import report_of
 
 
@@ -35,8 +34,7 @@ def run_suite(
         headless=headless,
     )
     chosen = selection.select((), [select] if isinstance(select, str) else select, headless=headless)
-    jobs = setup.settings.jobs or suite.default_jobs()
-    plan = suite.Plan(setup.target, chosen.scenarios, setup.spec, chosen.selects, jobs)
+    plan = suite.Plan(setup.target, chosen.scenarios, setup.spec, chosen.selects)
     with start_blocking_portal() as portal:  # so that it works beside a running event loop too
         results = call(portal, partial(suite.run_suite, plan))
     report = report_of(results, plan, strict=setup.strict, capabilities=setup.settings.capabilities)

@@ -56,6 +56,8 @@ def _complain(message: str) -> None:
 def main() -> None:
     if sys.platform == "win32":
         _complain("Windows is not supported; run the kit and the server under WSL")
+    if sys.stdin is None or sys.stdout is None:
+        _complain("stdin or stdout is closed; redirect it to /dev/null instead")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         dsh_tck()

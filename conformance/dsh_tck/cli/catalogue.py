@@ -44,6 +44,8 @@ def list_command(revision: str | None, only: str | None, keyword: str) -> None:
 
 
 def _section(title: str, text: str) -> None:
+    if not text:
+        return
     click.secho(f"\n{title}", bold=True)
     click.echo(
         "\n".join(
@@ -67,8 +69,12 @@ def _explain_requirement(requirement: Requirement) -> None:
 @click.command("explain")
 @click.argument("name", metavar="ID")
 def explain_command(name: str) -> None:
-    """Explain a requirement, with a right and a wrong trace; or a scenario."""
-    requirements, scenarios = dsh_spec.catalogue(), {scenario.id: scenario for scenario in _all_scenarios()}
+    """Explain a requirement or a scenario."""
+    from dsh_tck.running import pool, preflight
+    from dsh_tck.scenario_file import REQUIREMENTS
+
+    requirements = {**dsh_spec.catalogue(), **REQUIREMENTS}
+    scenarios = {scenario.id: scenario for scenario in (preflight.FIRST_TURN, pool.HOST, *_all_scenarios())}
     if name in requirements:
         _explain_requirement(requirements[name])
     elif name in scenarios:

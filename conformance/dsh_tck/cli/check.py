@@ -6,20 +6,21 @@ from pathlib import Path
 import click
 
 from dsh_tck.cli.options import chosen_spec, spec_options
-from dsh_tck.cli.reporting import deliver, report_options
-from dsh_tck.errors import UsageError
+from dsh_tck.cli.output import say
+from dsh_tck.cli.reporting import deliver, protect_inputs, report_options
+from dsh_tck.cli.values import Seconds
 from dsh_tck.recording.check import Checking, check
 from dsh_tck.reports import terminal
 from dsh_tck.reports.causes import describe_revision
 from dsh_tck.reports.text import one_line
-from dsh_tck.target import DEFAULT_TIMEOUT
+from dsh_tck.target import DEFAULT_TIMEOUT, MAX_TIMEOUT
 
 
 @click.command("check")
 @spec_options
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, min_open=True),
+    type=Seconds(MAX_TIMEOUT),
     default=DEFAULT_TIMEOUT,
     show_default=True,
     metavar="S",
@@ -39,14 +40,12 @@ def check_command(
     **report_files: Path | None,
 ) -> None:
     """Judge recordings, or JSONL captures of a server's stdout. - is stdin."""
-    for path in (value for value in report_files.values() if isinstance(value, Path)):
-        if any(path.resolve() == Path(file).resolve() for file in files):
-            raise UsageError(f"{path} is a file to check, so no report can be written there")
+    protect_inputs(report_files, files)
     how = Checking(chosen_spec(revision, spec_folder), timeout, complete, strict, closed)
     gc.freeze()  # spares each collection a walk through everything that was imported
     gc.set_threshold(20_000)
     report = check(files, how)
-    click.echo(one_line(describe_revision(report.revision, report.detection)))
+    say(one_line(describe_revision(report.revision, report.detection)))
     for result in report.scenarios:
-        click.echo(terminal.scenario_line(result, strict=strict))
+        say(terminal.scenario_line(result, strict=strict))
     deliver(report, report_files)

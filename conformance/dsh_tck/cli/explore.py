@@ -22,8 +22,10 @@ from dsh_tck.cli.options import (
     chosen_target,
     repeat_options,
     spec_options,
+    strict_option,
     target_options,
 )
+from dsh_tck.cli.values import Count, Seconds
 from dsh_tck.errors import UsageError
 from dsh_tck.reports.text import one_line
 
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 
 DEFAULT_EXAMPLES = 100
 PROGRESS_SECONDS = 10
-_SECONDS = click.FloatRange(0, 10**7)
+_SECONDS = Seconds(10**7, may_be_zero=True)
 
 
 def _say(text: str) -> None:
@@ -84,17 +86,19 @@ def _with_progress(programs: Iterable["Program"]) -> Iterator["Program"]:
 
 
 def _check_ignored(names: Sequence[str]) -> None:
+    from dsh_tck.scenario_file import REQUIREMENTS
+
     for name in names:
-        if name not in dsh_spec.catalogue():
+        if name not in dsh_spec.catalogue() and name not in REQUIREMENTS:
             raise UsageError(f"--ignore {name}: there is no such requirement; `dsh-tck list` shows them")
 
 
 @click.command("explore", context_settings=TAKES_A_COMMAND)
 @spec_options
-@click.option("--seed", type=click.IntRange(0, 2**64), metavar="N", help="Repeat a run. [default: random]")
+@click.option("--seed", type=Count(0, 2**64), metavar="N", help="Repeat a run. [default: random]")
 @click.option(
     "--examples",
-    type=click.IntRange(1, sys.maxsize),
+    type=Count(1, sys.maxsize),
     metavar="N",
     help=f"How many programs to play. [default: {DEFAULT_EXAMPLES}; with --seconds, no limit]",
 )
@@ -109,7 +113,7 @@ def _check_ignored(names: Sequence[str]) -> None:
     help="The folder for a failure's scenario file. [default: the current one]",
 )
 @click.option("--no-races", is_flag=True, help="Let the server come to rest after every step.")
-@click.option("--strict", is_flag=True, help="A SHOULD counts like a MUST.")
+@strict_option
 @click.option("--ignore", multiple=True, metavar="ID", help="Go on past this requirement.")
 @target_options
 def explore_command(
@@ -127,7 +131,7 @@ def explore_command(
     env: tuple[str, ...],
     command: tuple[str, ...],
 ) -> None:
-    """Play generated interleavings and faults, and shrink a failure to a scenario file."""
+    """Search for a failing interleaving, and shrink it to a scenario file."""
     from hypothesis.configuration import set_hypothesis_home_dir
 
     from dsh_tck.explore.program import without_races

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
-from dsh_tck.cli.options import parse_env
+from dsh_tck.cli.values import Count
+from dsh_tck.settings import parse_env
 
 
 @click.command("llm")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]")
+@click.option("--port", type=Count(0, 65535), default=0, metavar="N", help="The port. [default: a free one]")
 @click.option(
     "--env",
     multiple=True,
@@ -19,7 +20,7 @@ from dsh_tck.cli.options import parse_env
 @click.argument("script", type=click.Path(path_type=Path))
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]")
 def llm_command(port: int, env: tuple[str, ...], script: Path, command: tuple[str, ...]) -> None:
-    """Serve the fake LLM from a script file, on its own or around one command."""
+    """Serve the fake LLM, on its own or around one command."""
     from dsh_tck import standalone_llm
 
     scripts = standalone_llm.load_scripts(script)

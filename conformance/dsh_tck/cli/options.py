@@ -1,6 +1,5 @@
 """Options that several subcommands share, and what they stand for."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,8 +8,9 @@ import click
 
 import dsh_spec
 from dsh_spec import Spec
+from dsh_tck.cli.values import Seconds
 from dsh_tck.errors import UsageError
-from dsh_tck.settings import load_settings
+from dsh_tck.settings import load_settings, parse_env
 from dsh_tck.target import DEFAULT_TIMEOUT, MAX_TIMEOUT, Target
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -33,6 +33,15 @@ def revision_option(function: Command) -> Command:
     return click.option("--revision", type=choice, help="The revision of the protocol.")(function)
 
 
+def _or_setting(context: click.Context, option: click.Parameter, strict: bool | None) -> bool:
+    return load_settings().strict if strict is None else strict
+
+
+def strict_option(function: Command) -> Command:
+    help_text = "A SHOULD counts like a MUST."
+    return click.option("--strict/--no-strict", default=None, callback=_or_setting, help=help_text)(function)
+
+
 def spec_options(function: Command) -> Command:
     folder = click.Path(exists=True, file_okay=False, path_type=Path)
     spec = click.option(
@@ -52,7 +61,7 @@ def target_options(function: Command) -> Command:
     return together(
         click.option(
             "--timeout",
-            type=click.FloatRange(0, MAX_TIMEOUT, min_open=True),
+            type=Seconds(MAX_TIMEOUT),
             metavar="S",
             help=f"Seconds of silence that count as a hang. [default: {DEFAULT_TIMEOUT:g}]",
         ),
@@ -72,19 +81,11 @@ def repeat_options(
 ) -> list[str]:
     """The end of a `dsh-tck run` command that addresses the same server in the same way."""
     options = ["--spec", str(spec.folder)] if spec.folder else ["--revision", spec.revision]
-    options += ["--strict"] * strict + ["--no-baseline"] * bool(load_settings().baseline)
+    settings = load_settings()
+    options += ["--strict"] if strict else ["--no-strict"] * settings.strict
+    options += ["--no-baseline"] * bool(settings.baseline)
     options += [f"--timeout={timeout:g}"] if timeout else []
     return options + [word for pair in env for word in ("--env", pair)] + ["--", *command] * bool(command)
-
-
-def parse_env(pairs: Sequence[str]) -> dict[str, str]:
-    env = {}
-    for pair in pairs:
-        name, has_value, value = pair.partition("=")
-        if not name or (not has_value and name not in os.environ):
-            raise UsageError(f"--env {pair}: give NAME=VALUE, or the NAME of a variable that is set")
-        env[name] = value if has_value else os.environ[name]
-    return env
 
 
 def chosen_target(

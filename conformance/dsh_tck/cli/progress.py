@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import click
-
 from dsh_spec import Requirement, Spec
 from dsh_tck.attribution import attribute
 from dsh_tck.baseline import Baseline
+from dsh_tck.cli.output import say
 from dsh_tck.detection import Detection
 from dsh_tck.outcome import Outcome
 from dsh_tck.report import FindingResult, ScenarioResult, scenario_result
@@ -63,7 +62,7 @@ class Lines(Listener):
         return True
 
     def _print(self, line: str) -> None:
-        click.echo(line)
+        say(line)
 
 
 class Bar(Lines):

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,11 +10,12 @@ from typing import Any, NoReturn
 import click
 
 from dsh_tck.cli import gating
-from dsh_tck.cli.options import Command, together
+from dsh_tck.cli.options import Command, strict_option, together
+from dsh_tck.cli.output import say
 from dsh_tck.errors import UsageError
 from dsh_tck.report import Report
 from dsh_tck.reports import terminal
-from dsh_tck.settings import load_settings
+from dsh_tck.settings import FILE_NAME, load_settings
 
 FORMATS = {
     "json": ("json_report", "a JSON report"),
@@ -32,17 +33,11 @@ def _in_an_existing_folder(context: click.Context, option: click.Parameter, path
     return path
 
 
-def _or_setting(context: click.Context, option: click.Parameter, strict: bool | None) -> bool:
-    return load_settings().strict if strict is None else strict
-
-
 def report_options(function: Command) -> Command:
     """Gives the command `strict` and `closed`. It hands the other keywords to `deliver`."""
     file = click.Path(dir_okay=False, writable=True, path_type=Path)
     return together(
-        click.option(
-            "--strict/--no-strict", default=None, callback=_or_setting, help="A SHOULD counts like a MUST."
-        ),
+        strict_option,
         click.option("--closed", is_flag=True, help="Fail on whatever the spec does not declare."),
         gating.baseline_options,
         *(
@@ -50,6 +45,17 @@ def report_options(function: Command) -> Command:
             for name, (_, what) in FORMATS.items()
         ),
     )(function)
+
+
+def protect_inputs(report_files: Mapping[str, Any], inputs: Iterable[str | Path]) -> None:
+    """Refuses, before the run, a report that would overwrite something that the run reads or writes."""
+    others = (*inputs, report_files.get("baseline"), load_settings().baseline, FILE_NAME, "pyproject.toml")
+    taken = {Path(path).resolve() for path in others if path}
+    for name in FORMATS:
+        if path := report_files.get(name):
+            if path.resolve() in taken:
+                raise UsageError(f"--{name} {path}: that file is an input or another report; choose another")
+            taken.add(path.resolve())
 
 
 @contextmanager
@@ -85,7 +91,7 @@ def deliver(report: Report, report_files: Mapping[str, Any]) -> NoReturn:
                     text = importlib.import_module(f"dsh_tck.reports.{module}").render(report)
                     path.write_text(text, encoding="utf-8")
     finally:
-        click.echo(terminal.render(report))
+        say(terminal.render(report))
     if problems:
         raise UsageError("; ".join(problems))
     sys.exit(0 if report.holds else 1)

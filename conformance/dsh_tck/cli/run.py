@@ -1,6 +1,7 @@
 """`dsh-tck run`."""
 
 import shlex
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,9 @@ from dsh_tck.cli.options import (
     target_options,
 )
 from dsh_tck.cli.progress import progress
-from dsh_tck.cli.reporting import deliver, report_options
-from dsh_tck.cli.selection import select
+from dsh_tck.cli.reporting import deliver, protect_inputs, report_options
+from dsh_tck.cli.values import Count
+from dsh_tck.running.selection import select
 from dsh_tck.running.suite import Plan, default_jobs, run_suite
 from dsh_tck.running.verdict import report_of
 from dsh_tck.secrets import Masker
@@ -42,7 +44,7 @@ from dsh_tck.settings import load_settings
 )
 @click.option("-x", "exit_first", is_flag=True, help="Stop at the first failure that is not known.")
 @click.option(
-    "-j", "jobs", type=click.IntRange(1), help=f"Server processes at once. [default: {default_jobs()}]"
+    "-j", "jobs", type=Count(1), metavar="N", help=f"Server processes at once. [default: {default_jobs()}]"
 )
 @click.option("--isolate", is_flag=True, help="Give every scenario a process of its own.")
 @report_options
@@ -70,17 +72,19 @@ def run_command(
     settings, baseline = load_settings(), chosen_baseline(delivery)
     target, spec = chosen_target(command, env, timeout, headless=headless), chosen_spec(revision, spec_folder)
     selection, masker = select(scenario_paths, keywords, headless=headless), Masker.of(target)
+    protect_inputs(delivery, selection.files)
     if baseline:
         rewrites = delivery["update_baseline"] and not keywords and not scenario_paths
         spec = baseline.pinned_spec(spec, rewrites=rewrites)
-    jobs, extra = jobs or settings.jobs or default_jobs(), selection.extra_requirements
+    target, extra = replace(target, jobs=jobs or target.jobs), selection.extra_requirements
 
     with progress(masker, strict=strict, baseline=baseline, extra_requirements=extra) as lines:
         stops = lines.fails_the_run if exit_first else lambda outcome: False
-        plan = Plan(target, selection.scenarios, spec, selection.selects, jobs, isolate, stops, lines)
+        plan = Plan(target, selection.scenarios, spec, selection.selects, isolate, stops, lines)
         results = anyio.run(partial(run_suite, plan, handles_signals=True))
 
-    options = ["--headless"] * headless + repeat_options(results.spec, env, timeout, command, strict=strict)
+    options = ["--headless"] * headless + [f"-j{jobs}"] * bool(jobs)
+    options += repeat_options(results.spec, env, timeout, command, strict=strict)
     for outcome in results.outcomes:
         if outcome.findings:
             words = ["dsh-tck", "run", *selection.options_for(outcome.id), *options]

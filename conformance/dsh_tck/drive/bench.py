@@ -26,9 +26,11 @@ def cores() -> int:
 class Facts:
     """Set by the preflight, but for `hangs`, which every failed wait adds to."""
 
+    probe_failed: bool = False
     reached_model: bool = False
     unusable_because: str | None = None
     no_turns_because: str | None = None
+    offers_tools: bool = False
     tools: dict[str, Tool] = field(default_factory=dict)
     """By capability: `shell`, `subagent`."""
     answers_unknown_methods: bool = True

@@ -1,6 +1,6 @@
 """One run of one scenario: its expectations, and its waits.
 
-Invariants: a wait ends, at the latest after HARD_CAP timeouts; a wait that fails names what the
+Invariants: a wait ends, at the latest after a fixed number of timeouts; a wait that fails names what the
 server owed and opens the case's gates; a hang that is already known is given a tenth of the time,
 and so can only add a scenario to a requirement that has failed anyway.
 """
@@ -22,6 +22,7 @@ from dsh_tck.findings import Finding
 from dsh_tck.wire import Json, contrast
 
 HARD_CAP = 5
+SHARED_HARD_CAP = 15  # there a scenario also waits for the work of the others
 SHORTEST_GRACE = 1.0
 # If the kit itself was starved of CPU, output may be waiting unread when the time is up.
 LAST_LOOKS, LAST_LOOK_SECONDS = 5, 0.01
@@ -182,9 +183,10 @@ class Case:
         if debt.within is not None:
             return started + seconds, f"not within {seconds:g} s{as_before}"
         silence_ends = max(started, self.launch.last_activity) + seconds
-        if silence_ends <= started + HARD_CAP * seconds:
+        cap = seconds * (SHARED_HARD_CAP if self.in_shared_process else HARD_CAP)
+        if silence_ends <= started + cap:
             return silence_ends, f"nothing, after {seconds:g} s of silence{as_before}"
-        return started + HARD_CAP * seconds, f"still not after {HARD_CAP * seconds:g} s{as_before}"
+        return started + cap, f"still not after {cap:g} s{as_before}"
 
     async def _change(self, seconds: float) -> bool:
         self._changed = anyio.Event()

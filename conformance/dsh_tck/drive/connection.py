@@ -30,6 +30,8 @@ class Connection(Launch):
         self.owners: dict[object, Case] = {}
         self.prompts: dict[str, Prompt] = {}
         """By marker."""
+        self.answered: dict[str, set[str]] = {}
+        """For each scripted text, the root sessions whose families are given it."""
         self.handshake: Call | None = None
         """The `initialize` that succeeded."""
         self.host: Case | None = None

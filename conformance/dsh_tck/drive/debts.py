@@ -47,8 +47,7 @@ def link_child(connection: Connection, parent: Prompt, child: Prompt) -> None:
         taken = {prompt.session for prompt in connection.prompts.values()}
         free = [s for s in judge.sessions.values() if s.id not in judge.origins and s.id not in taken]
         for session in free:
-            messages = [*session.inbox.waiting, *(m for turn in session.turns[:1] for m in turn.prompts)]
-            if any(child.key in text for message in messages for text in message.texts):
+            if any(child.key in text for text in session.inbox.opening_texts):
                 child.session = session.id
                 connection.owners[session.id] = connection.owners[parent.root]
                 break
@@ -72,7 +71,8 @@ def unfinished_work(connection: Connection, prompt: Prompt) -> Iterator[Debt]:
         if child.turn is not None:
             yield from unfinished_work(connection, child)
         elif not child.exchanges:
-            yield Debt("subagent.runs", "a child that asks the model", session=prompt.session)
+            expected = f"a child's model request that holds {show(child.script.prompt)}"
+            yield Debt("subagent.runs", expected, session=prompt.session)
     if prompt.turn is None:
         yield _no_turn(connection, prompt)
     elif not prompt.turn.over:

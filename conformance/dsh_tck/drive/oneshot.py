@@ -35,6 +35,7 @@ class Oneshot:
         await self.case.tasks.start(launch.run, list(arguments), bench.starts)
         self.case.drive(launch)
         for prompt in task.family() if task else ():
+            prompt.script.expects_tools = prompt is task and bench.facts.offers_tools
             launch.add_script(prompt.script)
         if stdin:
             launch.write(stdin.encode())

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import anyio
 
-from dsh_tck.errors import UsageError
+from dsh_tck.errors import cannot_start
 
 RUN_VARIABLE = "TCK_RUN_ID"
 """Every process of a run inherits it, which lets `kill_strays` find those that have detached."""
@@ -59,7 +59,7 @@ class Process:
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            raise UsageError(f"cannot start {command[0]}: {getattr(error, 'strerror', error)}") from None
+            raise cannot_start(command[0], error) from None
         assert self._popen.stdin and self._popen.stdout and self._popen.stderr
         self._stdin = self._popen.stdin
         self._pipes = (self._stdin, self._popen.stdout, self._popen.stderr)

@@ -22,6 +22,7 @@ class Prompt:
     """None for a child that has not shown itself."""
     call: Call | None = None
     turn: Turn | None = None
+    is_delegated: bool = False
     is_sound: bool = True
     """False once its turn has gone wrong: what the history holds of it is then beside the point."""
 
@@ -44,7 +45,11 @@ class Prompt:
 
     @property
     def exchanges(self) -> list[Exchange]:
-        return [exchange for exchange in self.script.exchanges if exchange.kind == "scripted"]
+        scripted = [exchange for exchange in self.script.exchanges if exchange.kind == "scripted"]
+        # Until the fake has been told that the server offers tools, it may take an errand for the first step.
+        if any(exchange.step == 1 and exchange.request.tools for exchange in scripted):
+            return [e for e in scripted if e.step > 1 or e.request.tools or e.is_forgotten]
+        return scripted
 
     @property
     def delivered(self) -> list[Exchange]:

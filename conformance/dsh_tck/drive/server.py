@@ -132,6 +132,8 @@ class Server:
         self.connection.add_script(prompt.script)
         self.connection.owners[prompt.script] = self.case
         self.connection.prompts[prompt.key] = prompt
+        for text in filter(None, (reply.full_text for reply in prompt.script.replies)):
+            self.connection.answered.setdefault(text, set()).add(prompt.root)
         self.case.gates += filter(None, (reply.hold for reply in prompt.script.replies))
 
     def one_write(self) -> AbstractContextManager[None]:

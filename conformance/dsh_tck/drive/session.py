@@ -85,9 +85,9 @@ class Session:
 
     def expect_prompt(self, prompt: Prompt) -> Prompt:
         """Scripts the model for a prompt that this session is going to run."""
-        prompt.session = self.id
+        prompt.session, prompt.script.expects_tools = self.id, self._case.bench.facts.offers_tools
         for relative in prompt.family():
-            relative.root = self.id
+            relative.root, relative.is_delegated = self.id, relative is not prompt
             self.server.add_prompt(relative)
         self.unsettled.append(prompt)
         return prompt
@@ -131,7 +131,14 @@ class Session:
                 break
             await self.send(Reply("Woken."))  # the rules have reported it; another prompt frees the queue
         prompts, self.unsettled = self.unsettled, []
-        self._turns_settled = len(self.observed.turns)
+        turns, self._turns_settled = self.observed.turns[self._turns_settled :], len(self.observed.turns)
+        for turn in turns:
+            if not turn.may_be_unprompted and all(prompt.turn is not turn for prompt in prompts):
+                expected, actual = (
+                    "one turn for each prompt",
+                    f"turn {turn.number}, which no prompt asked for",
+                )
+                self._case.check("prompt.turn-each", False, expected, actual, at=turn.at, session=self.id)
         for prompt in sorted(prompts, key=lambda prompt: prompt.turn.at if prompt.turn else 0):
             has_failed = prompt.turn is not None and prompt.turn.outcome in ("error", None)
             if not (prompt.refused and self.may_be_refused) and not (

@@ -35,7 +35,7 @@ def compare_with_script(
             checker.holds(
                 "prompt.verbatim-event", carried, expected, actual if shown else "no user/message", at
             )
-    if not requests.were_made(checker):
+    if not requests.were_made(checker, history):
         return
     requests.compare(checker, history)
     if prompt.turn is not None:

@@ -3,20 +3,21 @@
 from dsh_fake_llm import FILLER_TEXT
 from dsh_tck.oracle.checker import Checker
 from dsh_tck.oracle.failures import SHOULD_BE_NOTICED, fault_kind
-from dsh_tck.oracle.requests import failed_texts
+from dsh_tck.oracle.history import failed_texts
 from dsh_tck.rules.records import AssistantMessage, Turn
 from dsh_tck.wire import contrast, joined, show
 
 
 def compare(checker: Checker, turn: Turn) -> None:
     prompt = checker.prompt
-    had_filler = any(exchange.kind == "follow-up" for exchange in prompt.script.exchanges)
-    messages = [
-        m for m in turn.messages if (m.text or m.reasoning) and not (had_filler and m.text == FILLER_TEXT)
-    ]
+    session = checker.connection.judge.session(prompt.session or "")
+    # A notice may give a turn a further step, which the fake answers with filler.
+    may_go_on = bool(session.children) or session.inbox.has_notices
+    own = [message for message in turn.messages if not (may_go_on and message.text == FILLER_TEXT)]
+    messages = [message for message in own if message.text or message.reasoning]
     replies = [e.reply for e in prompt.delivered if e.reply.full_text or e.reply.full_reasoning]
     texts = [joined(reply.text_deltas) for reply in replies]
-    if not _failed_text_is_absent(checker, messages, texts):
+    if not _failed_text_is_absent(checker, messages):
         return
     at = messages[-1].at if messages else None
     if len(messages) != len(replies):
@@ -28,6 +29,10 @@ def compare(checker: Checker, turn: Turn) -> None:
             requirement, False, f"one message for each reply, [reasoning, text]: {expected}", actual, at
         )
         return
+    last = prompt.exchanges[-1].reply
+    if last.full_text and not last.fails and own[-1] is not messages[-1]:
+        expected = "the answer in the turn's last assistant/message, where clients read it"
+        checker.holds("message.text", False, expected, "an empty one follows it", own[-1].at)
     had_retries = any(exchange.reply.fails for exchange in prompt.exchanges)
     for message, reply, text in zip(messages, replies, texts, strict=True):
         reasoning = joined(reply.reasoning_deltas)
@@ -39,18 +44,16 @@ def compare(checker: Checker, turn: Turn) -> None:
             _compare_deltas(checker, message)
 
 
-def _failed_text_is_absent(checker: Checker, messages: list[AssistantMessage], good: list[str]) -> bool:
+def _failed_text_is_absent(checker: Checker, messages: list[AssistantMessage]) -> bool:
     for exchange in checker.prompt.exchanges:
         if requirement := SHOULD_BE_NOTICED.get(fault_kind(exchange.reply)):
             checker.case.exercise(requirement)
     for text in failed_texts(checker.prompt):
-        if not any(text in other for other in good):
-            leak = next((message for message in messages if text in message.text), None)
-            expected, actual = f"no {show(text)} in an assistant/message", show(leak and leak.text)
-            if not checker.holds(
-                "model.failed-text-not-shown", leak is None, expected, actual, leak.at if leak else None
-            ):
-                return False
+        leak = next((message for message in messages if text in message.reasoning + message.text), None)
+        expected = f"no {show(text)} in an assistant/message"
+        actual, at = (show(leak.reasoning + leak.text), leak.at) if leak else ("", None)
+        if not checker.holds("model.failed-text-not-shown", leak is None, expected, actual, at):
+            return False
     return True
 
 

@@ -41,6 +41,7 @@ def _retry_after(reply: Reply) -> int:
 
 def compare_retries(checker: Checker) -> None:
     exchanges, turn = checker.prompt.exchanges, checker.prompt.turn
+    may_be_woken = len(list(checker.prompt.family())) > 1  # a child's notice looks much like a retry
     for failed, following in pairwise([*exchanges, None]):
         assert failed is not None
         kind, delay, what = fault_kind(failed.reply), _retry_after(failed.reply), describe_reply(failed.reply)
@@ -50,7 +51,7 @@ def compare_retries(checker: Checker) -> None:
         was_noticed = following is not None or (turn is not None and turn.outcome == "error")
         if kind in PASSING_FAULTS and was_noticed and failed.attempt == 1 and delay <= LONGEST_RETRY_AFTER:
             check("model.retries", bool(following), f"a retry after: {what}", "none", at=at, session=session)
-        if kind in LASTING_FAULTS:
+        if kind in LASTING_FAULTS and not may_be_woken:
             check(
                 "model.no-futile-retry",
                 not following,

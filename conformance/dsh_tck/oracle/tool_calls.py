@@ -1,9 +1,10 @@
 """The tool calls of a turn: announced as the model made them, answered, and passed back."""
 
+import json
 from collections import Counter
 from functools import partial
 
-from dsh_fake_llm import Exchange, ToolCall
+from dsh_fake_llm import Exchange, Request, ToolCall
 from dsh_tck import wire
 from dsh_tck.drive.prompt import Command, InvalidCall
 from dsh_tck.oracle.checker import Checker
@@ -28,7 +29,7 @@ def compare(checker: Checker, turn: Turn) -> bool:
         if doubt is not None:
             checker.case.exercise(doubt)
             checker.prompt.is_sound = False  # the history may hold such calls in any form
-            if turn.outcome == "error" and went_on is None:
+            if turn.outcome in ("error", None) and went_on is None:
                 return False
         if not _compare_announcement(checker, issued, use, turn, exact=doubt is None):
             return False
@@ -104,15 +105,29 @@ def _compare_delivery(
         expected, actual = f"a result that holds {show(prints)}", show(use.result.text)
         if not checker.holds("tool.output", prints in use.result.text, expected, actual, use.result.at):
             return
-    if following.is_forgotten or use.result is None or (prints and use.result.is_error):
+    if use.result is None or (prints and use.result.is_error):
         return
-    messages = following.request.messages
-    has_call = any(call.id == issued.id for message in messages for call in message.calls)
-    result = next((message.text for message in messages if message.call_id == issued.id), None)
-    expected = f"the next model request to hold the call {show(issued.id)} and its result {prints}".rstrip()
-    actual = "no such call" if not has_call else "no result" if result is None else show(result)
-    is_delivered = has_call and result is not None and prints in result
-    checker.holds("tool.results-to-model", is_delivered, expected, actual, use.result.at)
+    last = checker.prompt.exchanges[-1]
+    for exchange in dict.fromkeys((following, last if last.step > following.step else following)):
+        if not exchange.is_forgotten:
+            fault = _delivery_fault(exchange.request, issued, prints)
+            expected = f"each later model request to hold the call {show(issued.id)} and its result {prints}"
+            checker.holds("tool.results-to-model", not fault, expected.rstrip(), fault, use.result.at)
+
+
+def _delivery_fault(request: Request, issued: ToolCall, prints: str) -> str:
+    call = next(
+        (call for message in request.messages for call in message.calls if call.id == issued.id), None
+    )
+    result = next((message.text for message in request.messages if message.call_id == issued.id), None)
+    if call is None or result is None:
+        return "no such call" if call is None else "no result"
+    # Arguments may have been parsed and written again, which can change a number but no text.
+    sent, kept = (wire.parse_or_none(c.raw_arguments.encode(errors="replace")) for c in (issued, call))
+    texts = {name: value for name, value in sent.items() if isinstance(value, str)}
+    if call.name != issued.name or any(wire.member(kept, name) != value for name, value in texts.items()):
+        return f"the call as {show(call.name)} with {wire.clip(call.raw_arguments)}"
+    return "" if prints in result or json.dumps(prints)[1:-1] in result else f"the result {show(result)}"
 
 
 def compare_extras(checker: Checker, turn: Turn) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from dsh_tck.errors import UsageError
+from dsh_tck.errors import cannot_start
 from dsh_tck.recording import layout
 from dsh_tck.recording.recorder import Lines, Recorder
 from dsh_tck.recording.relay import STDERR, STDIN, STDOUT, hang_up, relay_input, relay_output
@@ -90,7 +90,7 @@ def tap(command: Sequence[str], path: str) -> NoReturn:
         server, stdin, stdout = _start(command, signal_mask)
     except (OSError, ValueError) as error:
         recorder.discard()
-        raise UsageError(f"cannot start {command[0]}: {getattr(error, 'strerror', error)}") from error
+        raise cannot_start(command[0], error) from error
     watchdog = _start_watchdog(server, (stdin, stdout), recorder)
 
     server_gone, server_lives = os.pipe()

@@ -22,6 +22,7 @@ from dsh_tck.wire import (
 
 # The receipts of a child, or of a capture that holds no requests, are never paired.
 MAX_UNPAIRED = 1000
+MAX_OPENING_TEXTS = 10
 
 
 def from_user(message: Json) -> bool:
@@ -46,8 +47,10 @@ class Inbox:
         """Prompts that have a receipt and no turn yet."""
         self.receipts = 0
         self.has_notices = False
+        self.opening_texts: list[str] = []
+        """Of its first messages from any source: a child's prompt is among them."""
         self.had_more_to_do = False
-        self._accepted = self._prompted_turns = 0
+        self._accepted = self._prompted_turns = self._turns_closed = 0
         self._unpaired_receipts: dict[str | None, UserMessage] = {}
         self._unpaired_responses: dict[str, tuple[int, int, list[str] | None]] = {}
         self._ran_without_receipt: list[UserMessage] = []
@@ -73,10 +76,15 @@ class Inbox:
         if whole(data.get("removedCount")):
             self._claimed = True
         for message in objects(data.get("inserted")):
+            self._note_opening(message)
             if from_user(message):
                 self._receipt(_read(message, self._ledger.at))
             else:
                 self.has_notices = True
+
+    def _note_opening(self, message: Frame) -> None:
+        if not self._turns_closed and len(self.opening_texts) < MAX_OPENING_TEXTS:
+            self.opening_texts += texts_of(message.get("content"))
 
     def _receipt(self, receipt: UserMessage) -> None:
         self.receipts += 1
@@ -91,6 +99,7 @@ class Inbox:
             self.waiting.append(receipt)
 
     def user_message(self, data: Frame, turn: Turn | None) -> None:
+        self._note_opening(data)
         if not from_user(data):
             return
         message = _read(data, self._ledger.at)
@@ -131,6 +140,7 @@ class Inbox:
             self._report("prompt.receipt-before-turn", "the receipt first", "turn/start first", receipt.at)
 
     def turn_closed(self, turn: Turn) -> None:
+        self._turns_closed += 1
         if turn.prompted:
             self._prompted_turns += 1
             if not turn.prompts and self.waiting:

@@ -144,6 +144,7 @@ class Lifecycle:
         if self.step_is_open:
             self._leave_step()
         self.turn, self.last_turn, self._turn_start_missing = None, turn, False
+        turn.is_past = True
         self._close_turn(turn)
 
     def step_start(self, data: Frame) -> None:

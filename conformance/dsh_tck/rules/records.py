@@ -55,6 +55,8 @@ class Turn:
     idle_at: int | None = None
     """Where an `idle` came while the turn was open."""
     ended_at: int | None = None
+    is_past: bool = False
+    """It has ended, or the next turn has started."""
     outcome: str | None = None
     error: Json = None
 
@@ -68,5 +70,5 @@ class Turn:
 
     @property
     def over(self) -> bool:
-        """Either sign will do, so that no wait depends on one obligation."""
-        return self.ended_at is not None or self.idle_at is not None
+        """Any sign will do, so that no wait depends on one obligation."""
+        return self.is_past or self.idle_at is not None

@@ -6,7 +6,7 @@ from typing import Literal
 
 from dsh_tck.findings import Ledger
 from dsh_tck.rules.content import StepContent
-from dsh_tck.rules.inbox import Inbox
+from dsh_tck.rules.inbox import Inbox, from_user
 from dsh_tck.rules.lifecycle import Lifecycle
 from dsh_tck.rules.records import Turn
 from dsh_tck.wire import Frame, Json, show, whole
@@ -91,7 +91,8 @@ class SessionRules:
             lifecycle.unreadable_status()
 
     def _open_turn(self, number: int | None) -> Turn:
-        turn = Turn(self._ledger.at, number, bool(self.children) or self.inbox.has_notices)
+        may_wake = self.inbox.has_notices or (bool(self.children) and not self.inbox.waiting)
+        turn = Turn(self._ledger.at, number, may_wake)
         turn.first_seq, turn.runs_started = (self.next_seq or 1) - 1, self._runs_started
         if self.origin == "root" and not self.turns_started and number == 1:
             self._judge_first_seq()  # its first turn shows that the session is new
@@ -108,6 +109,12 @@ class SessionRules:
 
     def _close_step(self) -> None:
         self.content.step_closed()
+
+    def _user_message(self, data: Frame) -> None:
+        turn = self.lifecycle.turn
+        if turn is not None and self.children and not from_user(data):
+            turn.may_be_unprompted = True
+        self.inbox.user_message(data, turn)
 
     def _failed_attempt(self, data: Frame) -> None:
         self.lifecycle.scope("assistant/attempt", data).failed_attempts += 1
@@ -137,7 +144,7 @@ _HANDLERS: dict[str | None, Callable[[SessionRules, Frame], object]] = {
     "turn/end": lambda s, data: s.lifecycle.turn_end(data),
     "step/start": lambda s, data: s.lifecycle.step_start(data),
     "step/end": lambda s, data: s.lifecycle.step_end(data),
-    "user/message": lambda s, data: s.inbox.user_message(data, s.lifecycle.turn),
+    "user/message": SessionRules._user_message,
     "assistant/message": lambda s, data: s.content.assistant_message(
         data, s.lifecycle.scope("assistant/message", data)
     ),

@@ -4,6 +4,9 @@ The probe runs in a process of its own and its findings are dropped: the suite h
 each thing that it tries.
 """
 
+import os
+from collections.abc import Iterator
+
 from dsh_fake_llm import Gate, Reply
 from dsh_tck import detection, wire
 from dsh_tck.detection import Evidence
@@ -14,9 +17,11 @@ from dsh_tck.drive.oneshot import Oneshot
 from dsh_tck.drive.prompt import PLAIN_TEXT, Prompt
 from dsh_tck.drive.server import UNKNOWN_METHOD, Server
 from dsh_tck.drive.tools import discover
+from dsh_tck.reports.text import listed
 from dsh_tck.running.play import Play, playing
 from dsh_tck.scenarios import Scenario
 from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL
+from dsh_tck.secrets import is_credential
 
 NO_REQUEST = "no model request arrived"
 HOW_TO_POINT_AT_THE_FAKE = (
@@ -24,12 +29,17 @@ HOW_TO_POINT_AT_THE_FAKE = (
     " server is configured otherwise, pass the URL with --env NAME={llm_url}, or put {llm_url} in an"
     " argument."
 )
+ONE_AT_A_TIME = (
+    "Of two processes that ran at once, only one got through the handshake. If the server takes a lock or a"
+    " fixed port, run with -j 1."
+)
 HELLO = Reply(["Hello, ", "world."])
 
 
 def _learn_from(bench: Bench, prompt: Prompt) -> None:
     if prompt.exchanges:
         bench.facts.reached_model = True
+        bench.facts.offers_tools = bool(prompt.exchanges[0].request.tools)
         bench.facts.tools = discover(prompt.exchanges[0].request.tools, bench.target.tools)
 
 
@@ -37,9 +47,9 @@ async def _first_turn(server: Server) -> None:
     bench, gate, session = server.case.bench, Gate(), server.session()
     prompt = await session.send(Reply(HELLO.text, hold=gate))
     await session.reached(gate)
-    _learn_from(bench, prompt)
     await session.acknowledged(prompt)
     await session.settled()
+    _learn_from(bench, prompt)
     if prompt.turn is None or prompt.turn.outcome == "error":
         raise Untested("the first turn failed")
     bench.facts.streams_deltas = any(message.streamed_text for message in prompt.turn.messages)
@@ -75,6 +85,19 @@ async def first_steps(play: Play) -> Server | None:
         if server is None:
             bench.facts.unusable_because = bench.facts.no_turns_because
     return None if play.was_stopped else server
+
+
+def advice(bench: Bench) -> Iterator[str]:
+    """What may be wrong with the set-up, rather than with the server."""
+    facts = bench.facts
+    if facts.no_turns_because == NO_REQUEST:
+        yield HOW_TO_POINT_AT_THE_FAKE
+    if facts.probe_failed and not facts.unusable_because:
+        yield ONE_AT_A_TIME
+    given = {*bench.target.env, "DEEPSEEK_API_KEY"}
+    withheld = sorted({name for name, value in os.environ.items() if is_credential(name, value)} - given)
+    if withheld and (facts.unusable_because or facts.no_turns_because):
+        yield f"Withheld from the server as credentials: {listed(withheld)}. --env NAME passes one on."
 
 
 def evidence_of(launch: Launch) -> set[Evidence]:
@@ -115,6 +138,7 @@ async def _probe_server(play: Play, found: set[Evidence]) -> None:
         return await play.attempt(server.initialize)
 
     if not await play.attempt(lambda: _probe_handshake(server, found)) and not await afresh():
+        play.case.bench.facts.probe_failed = True
         return
     session = server.session()
     has_run = await play.attempt(lambda: session.run(Reply(calls=[UNKNOWN_TOOL]), HELLO))

@@ -49,7 +49,6 @@ class Plan:
     spec: Spec | None = None
     """None: the revision is detected."""
     selects: Callable[[Scenario], bool] = lambda scenario: True
-    jobs: int = field(default_factory=default_jobs)
     isolate: bool = False
     stops: Callable[[Outcome], bool] = lambda outcome: False
     """Whether the run ends at this outcome."""
@@ -76,7 +75,7 @@ class Suite:
     def __init__(self, plan: Plan, bench: Bench) -> None:
         self.plan, self.bench = plan, bench
         self.results = Results(bench.spec, detect((), plan.spec.revision if plan.spec else None))
-        self._slots = anyio.Semaphore(plan.jobs)
+        self._slots = anyio.Semaphore(plan.target.jobs or default_jobs())
         self._scope = anyio.CancelScope()
         self._is_stopping = False
 
@@ -113,8 +112,7 @@ class Suite:
         decided.set()
         facts = self.bench.facts
         self.results.capabilities = set(facts.tools) if facts.reached_model else None
-        if facts.no_turns_because == preflight.NO_REQUEST:
-            self.results.notes.append(preflight.HOW_TO_POINT_AT_THE_FAKE)
+        self.results.notes += preflight.advice(self.bench)
 
     async def _probe(self, evidence: set[Evidence]) -> None:
         async with self._slots:

@@ -43,15 +43,17 @@ def scenario_of(document: Document) -> Scenario:
     )
 
 
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
+def is_scenario_file(path: Path) -> bool:
+    """A leading dot marks what editors and archivers leave beside a file."""
+    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
+
+
+def files_in(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         if not path.is_dir():
             yield path
             continue
-        # A leading dot marks what editors and archivers leave beside a file.
-        files = sorted(
-            p for p in path.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith(".")
-        )
+        files = sorted(filter(is_scenario_file, path.iterdir()))
         if not files:
             raise UsageError(f"{path}: the folder holds no *.yaml or *.yml file")
         yield from files
@@ -60,7 +62,7 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
 def load_scenarios(paths: Sequence[Path]) -> list[Scenario]:
     """One scenario for each file. A folder stands for its YAML files, in the order of their names."""
     loaded: dict[str, tuple[Path, Scenario]] = {}
-    for path in _files(paths):
+    for path in files_in(paths):
         document = read_yaml(path, scenario_schema())
         scenario = scenario_of(document)
         first, _ = loaded.setdefault(scenario.id, (path, scenario))

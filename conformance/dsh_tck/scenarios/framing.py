@@ -20,10 +20,11 @@ LARGE_TEXT_BYTES = 3 << 20
 
 @scenario("framing.joined-frames", process="exclusive")
 async def frames_in_one_write(server: Server) -> None:
-    """Sends prompts for five sessions in one write."""
-    await server.prove_alive()
-    server.blame("framing.joined-frames")
+    """Sends prompts for five sessions in one write, after each has run a turn."""
     sessions = [server.session() for _ in range(5)]
+    for session in sessions:
+        await session.run(Reply("One at a time."))
+    server.blame("framing.joined-frames")
     with server.one_write():
         for session in sessions:
             await session.send(Reply(f"For {session.id}."))

@@ -10,6 +10,7 @@ from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import (
     INVALID_PARAMS,
     UNKNOWN_TOOL,
+    at_once,
     expect_code,
     expect_directory,
     expect_ran_in,
@@ -73,11 +74,11 @@ async def unknown_members(server: Server) -> None:
 
 @scenario("initialize.max-tokens-forwarded", process="uninitialized")
 async def max_tokens_reaches_the_model(server: Server) -> None:
-    """Sets `maxTokens`, and runs two steps, a second turn and a second session."""
+    """Sets `maxTokens`, and runs two steps, a retry, a second turn and a second session."""
     await server.initialize(maxTokens=4321)
     session = server.session()
     await session.run(Reply(calls=[UNKNOWN_TOOL]), Reply("Capped."))
-    await session.run(Reply("Still capped."))
+    await session.run(at_once(503), Reply("Still capped."))
     await server.prove_alive()
 
 

@@ -7,17 +7,12 @@ from dsh_fake_llm import Gate, Reply, Status
 from dsh_tck.drive.case import expect_that
 from dsh_tck.drive.session import Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL
+from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once
 
 RECOVERED = Reply("Recovered.")
 PARTIAL = ["Doomed words", " that break o"]
 FAILURE = ("model.failure-is-error", "model.failure-ends-turn")
 LEAK = ("model.failed-text-not-shown", "model.failed-text-not-kept")
-
-
-def at_once(code: int, times: int = 1) -> Reply:
-    """A status that asks for no delay, which spares servers that honour that their back-off."""
-    return Reply(fault=Status(code, "Try again.", {"Retry-After": "0"}), times=times)
 
 
 LASTING = {
@@ -69,9 +64,11 @@ async def passing_fault(session: Session, fault: Reply) -> None:
 
 @scenario("model.retry-reset-in-mid-stream", "model.retries", *LEAK, seconds=1)
 async def reset_after_some_text(session: Session) -> None:
-    """The connection is reset when the server has read some text and half a call."""
+    """The connection is reset when the server has read some reasoning, some text and half a call."""
     gate, call = Gate(), replace(UNKNOWN_TOOL, fragments=4)
-    await session.send(Reply(PARTIAL, calls=[call], fault="reset", hold=gate, hold_after=3), RECOVERED)
+    await session.send(
+        Reply(PARTIAL, "Doomed thought", [call], fault="reset", hold=gate, hold_after=4), RECOVERED
+    )
     await session.reached(gate)
     await session.server.fence()  # a reset may discard what has not been read
     await session.settled()

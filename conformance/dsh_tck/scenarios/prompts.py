@@ -22,6 +22,7 @@ TEXTS: dict[str, Sequence[str]] = {
         f'Case {MARKER}:\n{{"jsonrpc":"2.0","id":1,"method":"shutdown"}}\ndata: [DONE]\n\nend'
     ],
     "several-blocks": [f"Case {MARKER}: the first block. ", "The second.", "The second.", "\nThe last."],
+    "blank-block": [f"Case {MARKER}: before", " \n\t\n ", "after."],
     "long": [f"Case {MARKER}: " + " ".join(f"word{n}" for n in range(6000))],
 }
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
@@ -67,8 +68,9 @@ async def same_text_twice(session: Session) -> None:
     "prompt.text-{}", "prompt.verbatim-receipt", "prompt.verbatim-event", "prompt.verbatim-model", each=TEXTS
 )
 async def text_is_carried_verbatim(session: Session, texts: Sequence[str]) -> None:
-    """Follows a text of the kind {} into the receipt, `user/message` and the model request."""
-    await session.run(Reply("Read."), text=texts)
+    """Follows a text of the kind {} into the receipt, `user/message`, the model request and the history."""
+    if (await session.run(Reply("Read."), text=texts)).is_sound:
+        await session.run(Reply("Remembered."))
 
 
 @scenario("prompt.image", process="exclusive")

@@ -1,11 +1,13 @@
 """Prompts that arrive while a turn runs."""
 
-from dsh_fake_llm import Gate, Reply, Status
+from dataclasses import replace
+
+from dsh_fake_llm import Gate, Reply
 from dsh_tck.drive.case import expect, expect_that
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, hold_tool, hold_turn, queue
+from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once, hold_tool, hold_turn, queue
 
 QUEUE = ("prompt.fifo", "prompt.turn-each", "prompt.no-idle-between")
 
@@ -74,9 +76,7 @@ async def queued_in_a_later_step(session: Session) -> None:
 async def queued_while_an_attempt_fails(session: Session) -> None:
     """Queues a prompt while the model holds an attempt that is going to fail."""
     gate = Gate()
-    await session.send(
-        Reply(fault=Status(503, "Try again.", {"Retry-After": "0"}), hold=gate), Reply("Retried.")
-    )
+    await session.send(replace(at_once(503), hold=gate), Reply("Retried."))
     await session.reached(gate)
     await queue(session, Reply("Second turn."))
     await expect_in_order(session)

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Awaitable, Callable
 
-from dsh_fake_llm import Gate, Reply
+from dsh_fake_llm import Gate, Reply, Status
 from dsh_tck.drive.case import STARTING, Debt, expect_that
 from dsh_tck.drive.prompt import Prompt
 from dsh_tck.drive.server import Server
@@ -45,6 +45,9 @@ async def end_in_mid_turn(session: Session, end: Ending, reply: Reply | None = N
     prompt, _ = await hold_turn(session, reply)
     await end(session.server, "model")
     await expect_hang_up(session.server, prompt)
+    if (turn := session.observed.lifecycle.last_turn) is not None:
+        expected, actual = "no completed for a turn whose reply was cut off", turn.ending
+        expect_that("model.failure-is-error", turn.outcome != "completed", expected, actual, turn.ended_at)
 
 
 async def expect_hang_up(server: Server, prompt: Prompt) -> None:
@@ -83,6 +86,16 @@ async def shutdown_in_mid_turn(session: Session) -> None:
 async def shutdown_in_mid_stream(session: Session) -> None:
     """Sends `shutdown` when half of a reply has been streamed."""
     await end_in_mid_turn(session, shut_down, Reply(["First half, ", "second half."], hold_after=1))
+
+
+@scenario("shutdown.before-a-retry", *ORDERLY, process="exclusive")
+async def shutdown_in_a_back_off(session: Session) -> None:
+    """Sends `shutdown` after the model has asked for a pause of 10 s."""
+    pause = Reply(fault=Status(429, "Slow down.", {"Retry-After": "10"}))
+    prompt = await session.send(pause, Reply("Never wanted.", hold=Gate()))
+    await session.until(lambda: any(exchange.ended for exchange in prompt.exchanges), "asking the model")
+    await session.server.fence()
+    await session.server.shutdown("back-off")
 
 
 @scenario("shutdown.with-a-child", *ORDERLY, "exit.hangs-up", process="exclusive", needs="subagent")

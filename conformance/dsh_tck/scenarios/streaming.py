@@ -1,10 +1,12 @@
 """From the model's stream to the assistant message."""
 
-from dsh_fake_llm import Reply, Usage
+from dataclasses import replace
+
+from dsh_fake_llm import Gate, Reply, Usage
 from dsh_tck.drive.case import Debt, Untested
 from dsh_tck.drive.session import Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, hold_turn
+from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL
 
 ODD_TEXT = ["Caf", "é 中文 ", "🙂👩‍👩‍👧", ' "quoted" \\ ', "e\u0301 \x00\x1b \ufeff."]
 REPLIES = {
@@ -76,15 +78,24 @@ async def packed_stream_adds_up(session: Session) -> None:
     await session.run(Reply([f"t{n}" for n in range(50)], reasoning=[f"r{n}" for n in range(50)]))
 
 
-@scenario("message.streams-live")
-async def deltas_come_while_the_model_streams(session: Session) -> None:
-    """The model sends 200 deltas and holds the last."""
+WORDS = [f"word {n} " for n in range(201)]
+LIVE = {
+    "text": [Reply(WORDS)],
+    "reasoning": [Reply("Thought through.", reasoning=WORDS)],
+    "second-step": [Reply(calls=[UNKNOWN_TOOL]), Reply(WORDS)],
+}
+
+
+@scenario("message.live-{}", "message.streams-live", each=LIVE)
+async def deltas_come_while_the_model_streams(session: Session, replies: list[Reply]) -> None:
+    """In a second turn the model sends 200 deltas of its {}, and holds the rest."""
     if not session.server.case.bench.facts.streams_deltas:
         raise Untested("the server sends no deltas")
-    await hold_turn(session, Reply([f"word {n} " for n in range(201)], hold_after=200))
-    debt = Debt(
-        "message.streams-live", "a text-delta while the model is streaming", soft=True, session=session.id
-    )
+    await session.run(Reply("The first turn."))
+    gate = Gate()
+    await session.send(*replies[:-1], replace(replies[-1], hold=gate, hold_after=200))
+    await session.reached(gate)
+    debt = Debt("message.streams-live", "a delta while the model is streaming", soft=True, session=session.id)
     await session.server.case.wait(lambda: () if session.observed.content.has_deltas else (debt,))
     session.server.case.exercise(debt.requirement)
     await session.settled()

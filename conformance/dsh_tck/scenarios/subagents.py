@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from dsh_fake_llm import Gate, Reply, Status
+from dsh_fake_llm import Gate, Reply
 from dsh_tck.drive.case import Skipped, Untested
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
 from dsh_tck.drive.tools import NO_NESTING
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, queue
+from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once, queue
 
 DONE = Reply("The parent is done.")
 ANNOUNCED = ("subagent.started-first", "subagent.started-once", "subagent.parent")
@@ -21,7 +21,7 @@ CHILDREN = {
     "fails": [REFUSAL],
     "fails-after-speaking": [Reply("First I look.", calls=[UNKNOWN_TOOL]), REFUSAL],
     "breaks-off": [Reply("Doomed words", fault="truncate"), Reply("Recovered.")],
-    "retries": [Reply(fault=Status(503, "Overloaded.", {"Retry-After": "0"})), Reply("Recovered.")],
+    "retries": [at_once(503), Reply("Recovered.")],
     "stops-for-length": [Reply("Cut o", length=True)],
 }
 

@@ -10,7 +10,7 @@ from dsh_tck.drive.case import Skipped, expect_that
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, result_text
+from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, at_once, result_text
 from dsh_tck.secrets import DUMMY_KEY
 from dsh_tck.wire import Json, show
 
@@ -28,6 +28,19 @@ async def unknown_tool(session: Session) -> None:
 async def one_command(session: Session) -> None:
     """The model runs one command."""
     await session.run(Reply(calls=[session.tools.echo("one")]), DONE)
+
+
+@scenario("tool.runs-once", "tool.output", "session.history")
+async def command_runs_once(session: Session) -> None:
+    """A command appends to a file. The next request fails once, and the session runs another turn."""
+    trace = session.server.new_directory("once") / "runs"
+    call = session.tools.shell(
+        f"echo ran >> {shlex.quote(str(trace))}; printf 'a%s' ppended", prints="appended"
+    )
+    result_text(await session.run(Reply(calls=[call]), at_once(503), DONE))
+    await session.run(Reply("Next."))
+    runs = trace.read_text().count("ran") if trace.exists() else 1  # a container need not share the file
+    expect_that("tool.output", runs == 1, "a command that runs once", f"it ran {runs} times")
 
 
 @scenario("tool.unicode-output", "tool.output")
@@ -126,12 +139,15 @@ async def call_ids_belong_to_their_session(server: Server) -> None:
 @scenario("tool.nonzero-exit")
 async def command_fails(session: Session) -> None:
     """A command exits with 3."""
-    call = session.tools.shell("sh -c 'exit 3'")
+    call = session.tools.shell("sh -c 'printf la%s st-words; exit 3'")
     prompt = await session.run(Reply(calls=[ToolCall(call.name, call.arguments)]), DONE)
     if prompt.turn and prompt.turn.tools and (result := prompt.turn.tools[0].result):
         if result.is_error:  # a shell that fails on everything is another fault
             result_text(await session.run(Reply(calls=[session.tools.echo("twin")]), DONE))
         expect_that("tool.nonzero-exit", not result.is_error, "isError false", "true", result.at)
+        expect_that(
+            "tool.output", "last-words" in result.text, "the output last-words", show(result.text), result.at
+        )
 
 
 @scenario(

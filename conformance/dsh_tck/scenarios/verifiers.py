@@ -16,6 +16,11 @@ UNKNOWN_TOOL = ToolCall("tck_no_such_tool", {"why": "Every server can run a step
 REFUSAL = Reply(fault=Status(400, "The request was not understood."))
 
 
+def at_once(code: int, times: int = 1) -> Reply:
+    """A status that asks for no delay, which spares servers that honour that their back-off."""
+    return Reply(fault=Status(code, "Try again.", {"Retry-After": "0"}), times=times)
+
+
 def expect_refused(requirement: str, call: Call, what: str) -> bool:
     actual = f"the result {show(call.result)}"
     return expect_that(requirement, call.refused, f"an error for {what}", actual, call.answered_at)

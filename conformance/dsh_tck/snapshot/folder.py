@@ -9,7 +9,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from dsh_tck.errors import UsageError
-from dsh_tck.scenario_file.loading import SUFFIXES as SCENARIO_SUFFIXES
+from dsh_tck.files import replace_text
+from dsh_tck.scenario_file.loading import is_scenario_file
 from dsh_tck.snapshot.trace import Trace
 from dsh_tck.toml_table import read_table
 
@@ -21,14 +22,6 @@ def _read(path: Path) -> Trace | None:
     if not path.is_file():
         return None
     return Trace.parse(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
-
-
-def _replace(path: Path, text: str) -> None:
-    """A write that is cut short leaves the old file."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with draft.open("x", encoding="utf-8", newline="\n") as file:
-        file.write(text)
-    draft.replace(path)
 
 
 class Folder:
@@ -53,9 +46,7 @@ class Folder:
 
     @property
     def scenario_files(self) -> list[Path]:
-        return [
-            f for f in self._files if f.suffix.lower() in SCENARIO_SUFFIXES and not f.name.startswith(".")
-        ]
+        return list(filter(is_scenario_file, self._files))
 
     def path_of(self, name: str) -> Path:
         """Quoted, so that no scenario's id leads out of the folder."""
@@ -72,7 +63,7 @@ class Folder:
 
     def write(self, name: str, trace: Trace) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        _replace(self.path_of(name), trace.render())
+        replace_text(self.path_of(name), trace.render())
 
     def remove(self, name: str) -> None:
         self._paths[name].unlink()
@@ -91,4 +82,4 @@ class Folder:
                 if items:
                     document.setdefault(key, []).extend(items)
             self.path.mkdir(parents=True, exist_ok=True)
-            _replace(self._options, tomlkit.dumps(document))
+            replace_text(self._options, tomlkit.dumps(document))

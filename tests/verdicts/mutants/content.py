@@ -191,3 +191,59 @@ server(
     "shares-stdin-with-tools", "tool.no-stdin", edit("shell", "            stdin=subprocess.DEVNULL,\n", "")
 )
 server("shares-the-key-with-tools", "tool.no-key", edit("shell", "env=tool_environment(settings),", ""))
+server(
+    "asks-once-more-after-the-answer",
+    "message.text",
+    edit(
+        "agent",
+        "reason: Json = {",
+        'kind == "completed" and not self.depth and await self.run_step([]); reason: Json = {',
+    ),
+)
+server(
+    "ends-with-an-empty-message",
+    "message.text",
+    insert(
+        "agent",
+        'session.emit_in_step("step/end")',
+        'calls or session.emit_in_step("assistant/message", message=new_message("assistant", [], kind="model", provider="p", model="m"))',
+    ),
+)
+server(
+    "buffers-reasoning",
+    "message.streams-live",
+    delay("reasoning-delta", until="block-start, block-end, finish"),
+)
+server(
+    "buffers-later-steps",
+    "message.streams-live",
+    delay("text-delta", "block-end, finish", lambda f: f.data["step"] > 1),
+)
+server(
+    "runs-commands-twice",
+    "tool.output",
+    insert(
+        "agent",
+        "return await run_command(",
+        '">>" in arguments["command"] and await run_command(self.settings, arguments["command"], session.cwd, session.cwd)',
+    ),
+)
+server(
+    "loses-the-output-of-failed-commands",
+    "tool.output",
+    edit("shell", 'f"{text}\\n[exit code', 'f"[exit code'),
+)
+server(
+    "forgets-arguments",
+    "tool.results-to-model",
+    edit("chat", '"arguments": arguments}', '"arguments": "{}"}'),
+)
+server(
+    "keeps-only-the-last-step",
+    "tool.results-to-model",
+    insert(
+        "agent",
+        "body = chat.request_body(",
+        'if session.step == 4: del session.history[1:3]; session.history[1:1] = [\'{"role":"assistant","content":"Step 0."}\']',
+    ),
+)

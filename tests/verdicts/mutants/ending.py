@@ -90,3 +90,13 @@ server(
         "if any(s.driver and not s.open_calls for s in self.runtime.sessions.values()) and not os.fork(): os.closerange(0, 3); time.sleep(60); os._exit(0)",
     ),
 )
+server(
+    "sits-out-its-retries",
+    "shutdown.exits",
+    insert("attempts", "await asyncio.sleep(delay)", "session.is_pausing = delay > 5"),
+    insert(
+        "server",
+        STOP,
+        'if any(getattr(s, "is_pausing", False) for s in self.runtime.sessions.values()): await asyncio.Future()',
+    ),
+)

@@ -101,3 +101,8 @@ server(
     "initialize.cwd",
     edit("agent", "child.chosen_cwd = self.session.cwd", 'child.chosen_cwd = os.environ["DSH_CWD"]'),
 )
+server(
+    "drops-the-cap-on-a-retry",
+    "initialize.max-tokens-forwarded",
+    insert("attempts", "await asyncio.sleep(delay)", 'body = body.replace(b"max_tokens", b"dropped")'),
+)

@@ -129,3 +129,22 @@ server(
     "model.key-secret",
     insert("attempts", "retry = next(retries)", "print(error, file=sys.stderr, flush=True)"),
 )
+server(
+    "glues-reasoning-together",
+    "model.failed-text-not-shown",
+    edit(
+        "attempts",
+        "reply = Reply(on_chunk)",
+        'reply = Reply(on_chunk); old = STATE.pop((session.id, session.turn), None); old and "reasoning" in old._drafts and reply._drafts.update(reasoning=old._drafts["reasoning"])',
+    ),
+    insert("attempts", FAILED, "STATE[session.id, session.turn] = reply"),
+)
+server(
+    "completes-a-turn-at-shutdown",
+    "model.failure-is-error",
+    insert(
+        "agent",
+        "for driver in drivers:",
+        'for s in self.sessions.values():\n    if s.turn_open: s.end_turn({"kind": "completed"})',
+    ),
+)

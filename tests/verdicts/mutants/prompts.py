@@ -48,12 +48,12 @@ server(
 server(
     "sends-the-receipt-after-turn-start",
     "prompt.receipt-before-turn",
-    delay("receipt", "turn/start", lambda f: f.seen["running"] == f.seen["idle"]),
+    delay("receipt", "turn/start", lambda f: f.turn == f.seen["turn/end"]),
 )
 server(
     "sends-the-receipt-after-the-answer",
     "prompt.receipt-before-turn",
-    delay("receipt", "step/end", lambda f: f.seen["receipt"] == 1 and not f.parent and f.count % 5 == 1),
+    delay("receipt", "step/end", lambda f: f.turn == 0),
 )
 server("never-claims", "prompt.claim", drop("claim"))
 server(
@@ -259,5 +259,56 @@ server(
         RUN_TURN,
         RUN_TURN
         + '\n            if STATE.pop(session.id, 0): self.report_status(session, "idle"); self.report_status(session, "running")',
+    ),
+)
+server(
+    "adds-a-turn-after-a-failure",
+    "prompt.turn-each",
+    edit(
+        "agent",
+        RUN_TURN,
+        RUN_TURN
+        + '\n            if session.outcome["kind"] == "error" and not parent and not session.inbox["next-turn"]: session.emit("turn/start", {"turn": session.turn + 1}); session.end_turn({"kind": "completed"})',
+    ),
+)
+server(
+    "drops-blank-blocks",
+    "prompt.verbatim-model",
+    edit("chat", 'text_of(blocks, separator="\\n")', 'text_of([b for b in blocks if b["text"].strip()])'),
+)
+server(
+    "repeats-its-answers",
+    "session.history",
+    insert(
+        "agent",
+        CLAIM,
+        "self.session.history += [m for m in self.session.history[-1:] if '\"assistant\"' in m]",
+    ),
+)
+server(
+    "shortens-earlier-prompts",
+    "session.history",
+    insert(
+        "agent",
+        CLAIM,
+        'self.session.history[:] = [json.dumps(m | {"content": m["content"][:60]}) if m["role"] == "user" else json.dumps(m) for m in map(json.loads, self.session.history)]',
+    ),
+)
+server(
+    "blanks-earlier-results",
+    "session.history",
+    insert(
+        "agent",
+        CLAIM,
+        'self.session.history[:] = [json.dumps(m | {"content": "-"} if m["role"] == "tool" else m) for m in map(json.loads, self.session.history)]',
+    ),
+)
+server(
+    "shares-an-answer",
+    "session.isolation",
+    insert(
+        "agent",
+        CLAIM,
+        'if self.session.turn == 1 and not self.depth: self.session.history += [m for m in STATE.setdefault("first", self.session).history if \'"assistant"\' in m and "tool_calls" not in m][:1]',
     ),
 )

@@ -75,3 +75,17 @@ server(
     "subagent.finished-after-turn-end",
     drop("event, running, idle", lambda f: f.parent),
 )
+server(
+    "cuts-a-childs-prompt",
+    "subagent.runs",
+    edit("agent", "child, text_blocks(prompt)", 'child, text_blocks(prompt.split(":")[0])'),
+)
+server(
+    "shows-a-child-its-siblings-history",
+    "session.isolation",
+    insert(
+        "agent",
+        "child.chosen_cwd = self.session.cwd",
+        "child.history += STATE.setdefault(self.session.id, child).history[:2]",
+    ),
+)

@@ -57,15 +57,7 @@ server(
         'while reply.cut_off: session.emit("tick", {}); await self.runtime.listener.keep_pace()',
     ),
 )
-server(
-    "reads-one-frame-a-write",
-    "framing.joined-frames",
-    edit(
-        "stdio",
-        SPLIT,
-        SPLIT + '; del pieces[1 : -1 if len(pieces) == 6 and data.count(b"session/prompt") == 5 else 1]',
-    ),
-)
+server("reads-one-frame-a-write", "framing.joined-frames", edit("stdio", SPLIT, SPLIT + "; del pieces[1:-1]"))
 server(
     "decodes-each-read",
     "framing.split-frames",
@@ -78,7 +70,7 @@ server(
 server(
     "takes-a-read-for-a-frame",
     "framing.split-frames",
-    edit("stdio", "if ended or", "if ended or len(data) < 8 and b'\\r' not in data or"),
+    edit("stdio", "if ended or", "if ended or piece and len(data) < 8 and b'\\r' not in data or"),
 )
 server(
     "chokes-on-cr",

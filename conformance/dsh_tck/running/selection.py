@@ -9,8 +9,6 @@ from dsh_tck.errors import UsageError
 from dsh_tck.running.preflight import FIRST_TURN
 from dsh_tck.scenarios import Scenario, built_in
 
-SUFFIXES = (".yaml", ".yml")
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -42,8 +40,9 @@ def select(paths: Sequence[Path], keywords: Sequence[str], *, headless: bool) ->
     if headless:
         raise UsageError("--scenario cannot go with --headless: a scenario file drives a server")
     from dsh_tck.scenario_file import REQUIREMENTS
+    from dsh_tck.scenario_file.loading import files_in
 
-    files = list(dict.fromkeys(file for path in paths for file in _files_in(path)))
+    files = list(dict.fromkeys(files_in(paths)))
     scenarios = _load(files)
     return Selection(scenarios, keywords, _chosen(keywords, scenarios), files, REQUIREMENTS)
 
@@ -52,15 +51,6 @@ def _load(files: Sequence[Path]) -> list[Scenario]:
     from dsh_tck.scenario_file import load_scenarios
 
     return load_scenarios(files)
-
-
-def _files_in(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    files = sorted(f for f in path.iterdir() if f.suffix.lower() in SUFFIXES and not f.name.startswith("."))
-    if not files:
-        raise UsageError(f"--scenario {path}: the folder has no *.yaml or *.yml file")
-    return files
 
 
 def _chosen(keywords: Sequence[str], scenarios: Sequence[Scenario]) -> set[str]:
