@@ -22,7 +22,8 @@ _INNOCENT_NAME = re.compile(r"GIT_CONFIG_KEY_\d+|TIKTOKEN_.*|--no-.*")
 _SECRET_IN_URL = re.compile(r"://[^/@\s:]*:([^/@\s]+)@|https?://([^/@\s:]+)@")
 # A name and its value inside a longer word: a shell command, a header, a query or JSON.
 _INLINE = re.compile(
-    r"""(?<![\w.-])(?=(?:([\w.-]+)["']?[ \t]*[:=][ \t]*|(--[\w-]+)[ \t]+)["']?(?:Bearer |Basic )?([^\s&"',;]+))"""
+    r"""(?<![\w.-])(?=(?:([\w.-]+)["']?[ \t]*[:=][ \t]*|(--[\w-]+)[ \t]+)"""
+    r"""["']?(?:Bearer |Basic )?([^\s&"',;]+))"""
 )
 _ASSIGNMENT = re.compile(r"""([\w.-]+)["']?[ \t]*[:=][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,"'{\[][^\n]*))""")
 _PLACEHOLDER = re.compile(r"\{(?:llm_url|home|workspace)\}")

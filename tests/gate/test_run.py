@@ -11,6 +11,8 @@ import pytest
 
 import dsh_spec
 from tests.gate.support import FAULTY, MUST, ROOT, SPEC, kit, valid_report
+from tests.verdicts import legal  # noqa: F401
+from tests.verdicts.servers import SERVERS
 
 LENGTH, REFUSAL = "message.length-stop", "model.status-400"
 HEAD = 'version = 1\nrevision = "0.1.0"\n'
@@ -78,7 +80,7 @@ def test_a_baseline_pins_its_revision(run, known):
         ((*BASELINE, "--revision", "0.1.5", "--update-baseline", "-k", LENGTH), "unfiltered"),
         ((*BASELINE, "-k", "nothing-at-all"), "matches no scenario"),
         (("--html", "absent/report.html"), "there is no folder"),
-        (("--scenario", "."), "has no *.yaml"),
+        (("--scenario", "."), "holds no *.yaml"),
     ],
 )
 def test_what_cannot_be_judged_exits_2_before_the_run(run, known, options, message):
@@ -95,7 +97,7 @@ def test_strict_comes_from_the_settings_unless_an_option_says_otherwise(run):
 def test_a_tool_that_is_named_or_required_must_be_there(run):
     settings = 'capabilities = ["subagent", "nested-subagent"]\ntools.shell = "zsh"'
     output = run("-k", "subagent.grandchild-completes", faults="minimal", settings=settings, exits=1)
-    for expected in ("the shell tool zsh", "capability subagent", "capability nested-subagent"):
+    for expected in ("the shell tool zsh", "capability subagent"):
         assert expected in output
     run("-k", "subagent.grandchild-completes", settings=settings.splitlines()[0], exits=0)
 
@@ -137,7 +139,7 @@ def test_an_edited_spec_changes_the_verdict(run, tmp_path):
     data["properties"]["cost"] = {"type": "integer"}
     data["required"].append("cost")
     path.write_text(json.dumps(schema))
-    assert "--spec spec" in run("-k", "preflight", settings='spec = "spec"', exits=1)
+    assert f"--spec {tmp_path.resolve()}/spec" in run("-k", "preflight", settings='spec = "spec"', exits=1)
     run("-k", "preflight", "--spec", "spec", "--closed", faults="adds-a-member", exits=0)
 
 
@@ -168,3 +170,9 @@ def test_check_takes_a_baseline(known, tmp_path):
 def test_the_example_is_green_on_its_baseline():
     done = kit("run", "-k", "length", cwd=ROOT / "examples/gate-server")
     assert (done.returncode, done.stdout.splitlines()[-1][:11]) == (0, "GATE PASSED")
+
+
+def test_nested_delegation_can_be_required(run):
+    command, settings = SERVERS["delegates-one-level"].command, 'capabilities = ["nested-subagent"]'
+    output = run("-k", "subagent.grandchild-completes", "--", *command, settings=settings, exits=1)
+    assert "capability nested-subagent" in output

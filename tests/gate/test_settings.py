@@ -19,11 +19,12 @@ def test_version_1_is_read_in_full(monkeypatch):
         "acme-1",
         {"options": {"plugins": ["a"]}},
         45,
+        2,
         {"shell": "run"},
         {"conf/server.yml": "url: {llm_url}"},
     )
     assert settings.target(headless=True).command == ("./server", "--task-follows", "one word")
-    assert (settings.spec().revision, settings.jobs, settings.strict) == ("0.1.5", 2, True)
+    assert (settings.spec().revision, settings.strict) == ("0.1.5", True)
     assert settings.capabilities == ("shell", "nested-subagent")
     assert settings.baseline == FROZEN / "ci/baseline.toml"
 

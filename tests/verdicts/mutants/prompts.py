@@ -309,6 +309,6 @@ server(
     insert(
         "agent",
         CLAIM,
-        'if self.session.turn == 1 and not self.depth: self.session.history += [m for m in STATE.setdefault("first", self.session).history if \'"assistant"\' in m and "tool_calls" not in m][:1]',
+        'if self.session.turn == 1 and not self.depth: self.session.history += [m for m in STATE.setdefault("first", self.session).history if \'"assistant"\' in m and "tool_calls" not in m][:1] * (STATE["first"] is not self.session)',
     ),
 )
