@@ -38,7 +38,8 @@ def test_every_edit_finds_its_place_in_the_reference():
     assert [(name, old) for name, module, old in edits if sources[module].count(old) != 1] == []
 
 
-def test_the_docs_give_the_true_counts():
-    page = (Path(__file__).parents[2] / "docs/verdicts.md").read_text()
+@pytest.mark.parametrize("name", ["README.md", "docs/verdicts.md"])
+def test_the_docs_give_the_true_counts(name):
+    page = (Path(__file__).parents[2] / name).read_text()
     assert f"{len(servers_in('mutants'))} mutants" in page
     assert f"{len(servers_in('legal'))} legal variants" in page
