@@ -200,3 +200,9 @@ def test_a_report_never_overwrites_an_input(tmp_path):
 
 def test_a_proxy_of_any_kind_is_not_used_for_the_fake():
     assert run_kit(*ONE, command=REFERENCE, env={"ALL_PROXY": "socks5://127.0.0.1:9"}).code == 0
+
+
+def test_a_withheld_variable_is_named_only_if_the_server_misses_it():
+    env = {"MY_TOKEN": "hush-hush", "OTHER_TOKEN": "hush-hush"}
+    verdict = run_kit(command=["sh", "-c", "echo set MY_TOKEN >&2"], env=env)
+    assert "credentials: MY_TOKEN. --env NAME" in verdict.output and "OTHER_TOKEN" not in verdict.output

@@ -59,7 +59,7 @@ def _print_unused(entries: Sequence[str], unintended: Sequence[str], allow: Path
 @click.argument("old")
 @click.argument("new")
 def diff_command(allow: Path | None, old: str, new: str) -> None:
-    """Say whom each change between two revisions or spec folders breaks.
+    """Say whom the changes between two revisions or folders break.
 
     Exits 1 if a change breaks anybody and is not listed as intended.
     """

@@ -131,7 +131,7 @@ def explore_command(
     env: tuple[str, ...],
     command: tuple[str, ...],
 ) -> None:
-    """Search for a failing interleaving, and shrink it to a scenario file."""
+    """Search for a failing interleaving, and shrink it."""
     from hypothesis.configuration import set_hypothesis_home_dir
 
     from dsh_tck.explore.program import without_races

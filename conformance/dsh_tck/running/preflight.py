@@ -87,15 +87,17 @@ async def first_steps(play: Play) -> Server | None:
     return None if play.was_stopped else server
 
 
-def advice(bench: Bench) -> Iterator[str]:
+def advice(bench: Bench, stderr: str) -> Iterator[str]:
     """What may be wrong with the set-up, rather than with the server."""
     facts = bench.facts
     if facts.no_turns_because == NO_REQUEST:
         yield HOW_TO_POINT_AT_THE_FAKE
     if facts.probe_failed and not facts.unusable_because:
         yield ONE_AT_A_TIME
-    given = {*bench.target.env, "DEEPSEEK_API_KEY"}
-    withheld = sorted({name for name, value in os.environ.items() if is_credential(name, value)} - given)
+    credentials = {name for name, value in os.environ.items() if is_credential(name, value)}
+    withheld = sorted(
+        name for name in credentials - {*bench.target.env, "DEEPSEEK_API_KEY"} if name in stderr
+    )
     if withheld and (facts.unusable_because or facts.no_turns_because):
         yield f"Withheld from the server as credentials: {listed(withheld)}. --env NAME passes one on."
 

@@ -15,6 +15,7 @@ from dsh_spec import Spec
 from dsh_tck.detection import Detection, Evidence, detect
 from dsh_tck.drive.bench import Bench, cores, open_bench
 from dsh_tck.drive.connection import Connection
+from dsh_tck.drive.launch import Launch
 from dsh_tck.errors import UsageError
 from dsh_tck.outcome import DESELECTED, NEVER_STARTED, Outcome, ShownFinding
 from dsh_tck.running import preflight
@@ -103,7 +104,7 @@ class Suite:
             await self._slots.acquire()
             probing.start_soon(self._probe, evidence)
             decided = anyio.Event()
-            await tasks.start(self._preflight, evidence, decided)
+            first: Launch = await tasks.start(self._preflight, evidence, decided)
             if self.bench.facts.unusable_because:
                 probing.cancel_scope.cancel()
         given = self.plan.spec
@@ -112,14 +113,14 @@ class Suite:
         decided.set()
         facts = self.bench.facts
         self.results.capabilities = set(facts.tools) if facts.reached_model else None
-        self.results.notes += preflight.advice(self.bench)
+        self.results.notes += preflight.advice(self.bench, first.stderr_tail.decode(errors="replace"))
 
     async def _probe(self, evidence: set[Evidence]) -> None:
         async with self._slots:
             await preflight.probe(self.bench, evidence, headless=self.plan.is_headless)
 
     async def _preflight(
-        self, evidence: set[Evidence], decided: anyio.Event, *, task_status: TaskStatus[None]
+        self, evidence: set[Evidence], decided: anyio.Event, *, task_status: TaskStatus[Launch]
     ) -> None:
         scenario = preflight.FIRST_TASK if self.plan.is_headless else preflight.FIRST_TURN
         play = None
@@ -127,7 +128,7 @@ class Suite:
             async with playing(self.bench, scenario) as play:
                 server = await preflight.first_steps(play)
                 evidence |= preflight.evidence_of(play.case.launch)
-                task_status.started()
+                task_status.started(play.case.launch)
                 if server is not None:
                     await play.attempt(server.shutdown)
             self._slots.release()
