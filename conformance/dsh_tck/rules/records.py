@@ -45,7 +45,6 @@ class Turn:
     number: int | None
     may_be_unprompted: bool
     """A child or an inbox notice could have woken the session."""
-    first_seq: int = 0
     runs_started: int = 0
     """How often the session had gone from `idle` to `running` before this turn."""
     prompts: list[UserMessage] = field(default_factory=list)

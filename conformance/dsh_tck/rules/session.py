@@ -93,7 +93,7 @@ class SessionRules:
     def _open_turn(self, number: int | None) -> Turn:
         may_wake = self.inbox.has_notices or (bool(self.children) and not self.inbox.waiting)
         turn = Turn(self._ledger.at, number, may_wake)
-        turn.first_seq, turn.runs_started = (self.next_seq or 1) - 1, self._runs_started
+        turn.runs_started = self._runs_started
         if self.origin == "root" and not self.turns_started and number == 1:
             self._judge_first_seq()  # its first turn shows that the session is new
         self.turns_started += 1

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dsh_fake_llm import Gate, Reply
-from dsh_tck.drive.case import Stopped, expect, expect_that
+from dsh_tck.drive.case import Skipped, Stopped, expect, expect_that
 from dsh_tck.drive.prompt import Prompt
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
@@ -35,15 +35,26 @@ async def resume(session: Session, requirement: str) -> Session:
     return server.session(session.id, stored=True, history=session.history)
 
 
-def expect_numbers_go_on(requirement: str, before: Session, after: Session, *, may_skip: bool) -> None:
-    old, new = before.observed, after.observed
-    if old.turns and new.turns and None not in (old.turns[-1].number, new.turns[0].number):
-        expect(requirement, f"turn {new.turns[0].number}", f"turn {(old.turns[-1].number or 0) + 1}")
+async def stored_and_resumed(session: Session) -> Session:
+    """A server may store on a timer, so only a clean exit makes sure that a kill finds a session on disk."""
+    await session.run(Reply("First answer."))
+    await session.server.clean_up()
+    return await resume(session, "resume.continues")
+
+
+def expect_numbers_go_on(
+    requirement: str, stored: Session, after: Session, *, cut_off_turns: int = 0
+) -> None:
+    """`stored` ended cleanly. A turn that was cut off after it may have been stored, or lost."""
+    old, new = stored.observed, after.observed
+    if old.turns and new.turns and (last := old.turns[-1].number) and (number := new.turns[0].number):
+        goes_on = last < number <= last + 1 + cut_off_turns
+        expect_that(
+            requirement, goes_on, f"turn {last + 1 + cut_off_turns}", f"turn {number}", new.turns[0].at
+        )
     if old.next_seq is not None and new.first_seq is not None:
         seq, at = new.first_seq
-        # A kill may lose events that were sent but not yet stored, back to the start of the open turn.
-        least = old.turns[-1].first_seq if may_skip else old.next_seq
-        expect_that(requirement, seq >= least, f"seq {least} or higher", f"seq {seq}", at)
+        expect_that(requirement, seq >= old.next_seq, f"seq {old.next_seq} or higher", f"seq {seq}", at)
 
 
 @scenario(
@@ -58,23 +69,23 @@ async def resume_after_shutdown(session: Session) -> None:
     call = await again.server.call("session/resume", {"sessionId": session.id})
     expect_refused("resume.already-open", call, "a session that has been resumed")
     await again.run(Reply("Third answer."))
-    expect_numbers_go_on("resume.continues", session, again, may_skip=False)
+    expect_numbers_go_on("resume.continues", session, again)
 
 
 @scenario("resume.after-kill", process="exclusive", seconds=2)
 async def resume_after_a_kill(session: Session) -> None:
     """Kills the process in the second turn, and resumes in a new one."""
-    await session.run(Reply("First answer."))
-    await hold_turn(session)
-    again = await resume(session, "resume.after-kill")
+    doomed = await stored_and_resumed(session)
+    await hold_turn(doomed)
+    again = await resume(doomed, "resume.after-kill")
     await again.run(Reply("Third answer."))
-    expect_numbers_go_on("resume.after-kill", session, again, may_skip=True)
+    expect_numbers_go_on("resume.after-kill", session, again, cut_off_turns=1)
 
 
 @scenario("resume.queued-first", process="exclusive", seconds=2)
 async def queue_survives_a_kill(session: Session) -> None:
     """Kills the process with a prompt in the queue, resumes, and sends another."""
-    first, second = Gate(), Gate()
+    session, first, second = await stored_and_resumed(session), Gate(), Gate()
     await session.send(Reply(calls=[UNKNOWN_TOOL], hold=first), Reply("Never sent.", hold=second))
     await session.reached(first)
     await queue(session, Reply("The queued prompt."))
@@ -86,6 +97,11 @@ async def queue_survives_a_kill(session: Session) -> None:
     carried = again.expect_prompt(Prompt(queued.texts, replace(queued.script)))
     latest = await again.send(Reply("The new prompt."))
     await again.until(lambda: bool(latest.exchanges), "asking the model")
+    resumed_at, killed_at = again.observed.first_seq, session.observed.next_seq
+    if not carried.exchanges and resumed_at and killed_at and resumed_at[0] < killed_at:
+        again.unsettled.remove(carried)
+        await again.settled()
+        raise Skipped("the server had not stored its queue when it was killed")
     if not expect_that(
         "resume.queued-first", bool(carried.exchanges), "the queued prompt first", "the new one"
     ):

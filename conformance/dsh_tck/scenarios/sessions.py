@@ -107,8 +107,8 @@ async def first_prompts_race(server: Server) -> None:
     server.blame("session.created-once", for_frames="session.created-once")
     for session in [server.session() for _ in range(3)]:
         with server.one_write():
-            for answer in ("One.", "Two.", "Three."):
-                await session.send(Reply(answer))
+            for n in range(3):
+                await session.send(Reply(f"Answer {n} for {session.id}."))
         await session.settled()
 
 
