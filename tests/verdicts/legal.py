@@ -101,7 +101,10 @@ if session.turn == 1 and session.step == 1:
     errand = json.dumps({"model": "a-small-model", "stream": True, "messages": messages}).encode()
     await stream_reply(settings, errand, Reply(lambda chunk: None), listener.keep_pace)
 """.strip()
-LABEL = TITLE.replace("f'Write a short title for this request: \"{quoted}\"'", "quoted")
+# The bare prompt, with no tools. Children, whose ids are UUIDs, are not labelled: see the fake's limits.
+LABEL = TITLE.replace("f'Write a short title for this request: \"{quoted}\"'", "quoted").replace(
+    "if session.turn", "if len(session.id) != 36 and session.turn"
+)
 
 legal(
     "responds-before-the-receipt", delay("receipt, running", "result session/prompt", lambda f: not f.parent)

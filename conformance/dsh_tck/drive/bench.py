@@ -24,8 +24,9 @@ def cores() -> int:
 
 @dataclass
 class Facts:
-    """Set by the preflight, but for `hangs`, which every failed wait adds to."""
+    """Set by the preflight, but for `hangs` and `has_flooded`, which any scenario may show."""
 
+    has_flooded: bool = False
     probe_failed: bool = False
     reached_model: bool = False
     unusable_because: str | None = None

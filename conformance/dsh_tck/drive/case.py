@@ -148,6 +148,7 @@ class Case:
             if debt is None:
                 return all_paid
             if launch.is_gone and not debt.outlives_process:
+                self.bench.facts.has_flooded |= launch.ledger.has(None, "framing.bounded-output")
                 raise Stopped
             deadline, how_long = self._deadline(debt, started)
             if time.monotonic() < deadline:

@@ -23,6 +23,7 @@ from dsh_tck.wire import MAX_LINE_BYTES, show
 
 # The budget of a process, in bytes of the kit's memory. It grows with the work that is asked for.
 BASE_BUDGET = 20 << 20
+BASE_BUDGET_AFTER_A_FLOOD = 1 << 20
 BUDGET_PER_SCRIPT = 256 << 10
 BUDGET_PER_DELTA = 2 << 10
 BUDGET_PER_CHARACTER = 12
@@ -121,6 +122,10 @@ class Launch:
     @property
     def stdin_identity(self) -> int | None:
         return self._process.stdin_inode
+
+    def distrust(self) -> None:
+        """The server has flooded once, so another flood need not be read for as long."""
+        self._budget -= BASE_BUDGET - BASE_BUDGET_AFTER_A_FLOOD
 
     def add_script(self, script: Script) -> None:
         self.llm.add(script)

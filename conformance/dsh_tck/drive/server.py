@@ -43,6 +43,8 @@ class Server:
     @staticmethod
     async def _launch(case: Case, sandbox: Sandbox) -> Connection:
         connection = Connection(case.bench.target, sandbox, case.bench.spec, case.bench.run_id)
+        if case.bench.facts.has_flooded:
+            connection.distrust()
         await case.tasks.start(connection.run, [], case.bench.starts)
         return connection
 
