@@ -92,10 +92,3 @@ class Masker:
                 text = text.replace(secret[:length] + _CUT, MASK + _CUT)
                 text = text.replace(_CUT + secret[-length:], _CUT + MASK)
         return text
-
-    def deep(self, value: Json) -> Json:
-        if isinstance(value, str):
-            return self.text(value)
-        if isinstance(value, list):
-            return [self.deep(item) for item in value]
-        return {key: self.deep(item) for key, item in value.items()} if isinstance(value, dict) else value

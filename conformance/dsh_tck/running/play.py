@@ -33,7 +33,7 @@ class Play:
     is_over: bool = False
 
     def __post_init__(self) -> None:
-        self.outcome = Outcome(self.scenario.id, self.scenario.summary, self.scenario.requirements)
+        self.outcome = self.scenario.outcome()
 
     async def attempt(self, step: Callable[[], Awaitable[object]]) -> bool:
         """Runs a part of the scenario. Whether it came to its end."""

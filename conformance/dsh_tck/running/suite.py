@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -158,15 +157,12 @@ class Suite:
 
     def set_aside(self, scenario: Scenario) -> Outcome | None:
         """The outcome of a scenario that the preflight has shown to be of no use on this server."""
-        facts, outcome = (
-            self.bench.facts,
-            partial(Outcome, scenario.id, scenario.summary, scenario.requirements),
-        )
+        facts = self.bench.facts
         missing = sorted(scenario.capabilities(self.bench.spec) - facts.tools.keys())
         needs_turns = bool(missing) or scenario.runs_turns
         if reason := facts.unusable_because or (needs_turns and facts.no_turns_because):
-            return outcome("untested", reason)
-        return outcome("skip", f"the server offers no {missing[0]} tool") if missing else None
+            return scenario.outcome("untested", reason)
+        return scenario.outcome("skip", f"the server offers no {missing[0]} tool") if missing else None
 
     def _conclude(self, outcome: Outcome) -> None:
         self.results.outcomes.append(outcome)
@@ -238,9 +234,12 @@ class Suite:
         planned = []
         for scenario in self.plan.scenarios:
             if scenario.applies_to(self.results.spec):
-                unrun = Outcome(scenario.id, scenario.summary, scenario.requirements, "skip", DESELECTED)
-                if self.plan.selects(scenario):
-                    unrun.status, unrun.reason = "untested", NEVER_STARTED
+                is_selected = self.plan.selects(scenario)
+                unrun = (
+                    scenario.outcome("untested", NEVER_STARTED)
+                    if is_selected
+                    else scenario.outcome("skip", DESELECTED)
+                )
                 planned.append(by_id.pop(scenario.id, unrun))
         self.results.outcomes = [*first, *planned, *by_id.values()]
 

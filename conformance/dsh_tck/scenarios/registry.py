@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 from dsh_spec import Spec
+from dsh_tck.outcome import Outcome, Status
 
 Process = Literal["shared", "exclusive", "uninitialized", "headless"]
 Body = TypeVar("Body", bound=Callable[..., Awaitable[None]])
@@ -27,6 +28,9 @@ class Scenario:
     """Its shell commands are known to be harmless. Never true for a user's scenario."""
     runs_turns: bool = False
     """It is of no use against a server that cannot run a turn."""
+
+    def outcome(self, status: Status = "pass", reason: str = "") -> Outcome:
+        return Outcome(self.id, self.summary, self.requirements, status, reason)
 
     def applies_to(self, spec: Spec) -> bool:
         return all(requirement in spec.requirements for requirement in self.requirements[:1])
