@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.recordings import DSH_TCK, row
 from benchmarks.reference import DSH_REF, medians, start_up
-from dsh_tck.target import DEFAULT_TIMEOUT
+from dsh_tck.config.target import DEFAULT_TIMEOUT
 from tests.official import releases
 from tests.verdicts.mutants import events, prompts  # noqa: F401
 from tests.verdicts.servers import SERVERS

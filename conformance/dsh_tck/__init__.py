@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from dsh_tck.api.server import DrivenServer, start_server
     from dsh_tck.api.session import DrivenSession
     from dsh_tck.api.suite import run_suite
+    from dsh_tck.core.errors import UsageError
     from dsh_tck.drive.session import Run
-    from dsh_tck.errors import UsageError
-    from dsh_tck.report import Report
+    from dsh_tck.verdict.report import Report
 
 _NAMES_OF_MODULE = {
     "dsh_fake_llm": ("Reply", "Status", "ToolCall", "Usage"),
@@ -25,8 +25,8 @@ _NAMES_OF_MODULE = {
     "dsh_tck.api.session": ("DrivenSession",),
     "dsh_tck.api.suite": ("run_suite",),
     "dsh_tck.drive.session": ("Run",),
-    "dsh_tck.errors": ("UsageError",),
-    "dsh_tck.report": ("Report",),
+    "dsh_tck.core.errors": ("UsageError",),
+    "dsh_tck.verdict.report": ("Report",),
 }
 
 __all__ = [

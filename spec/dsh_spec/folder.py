@@ -140,7 +140,10 @@ def _read_requirements(path: Path, revision: str) -> Iterator[tuple[str, Require
     }
     for number, entry in enumerate(table["requirements"], 1):
         where = place(path, number, entry)
-        check_keys(where, entry, required, dict.fromkeys((*defaults, "needs"), str) | {"revisions": list})
+        check_keys(
+            where, entry, required, dict.fromkeys((*defaults, "needs", "party"), str) | {"revisions": list}
+        )
         revisions = tuple(map(str, entry.get("revisions", [revision])))
-        fields: dict[str, Any] = {**defaults, "needs": None, **entry, "revisions": revisions}
+        party = "headless" if entry.get("area") == "headless" else "server"
+        fields: dict[str, Any] = {**defaults, "needs": None, "party": party, **entry, "revisions": revisions}
         yield where, Requirement(**fields)

@@ -8,13 +8,14 @@ from typing import Any
 from dsh_spec.files import SpecError, check_choice, check_keys, read_table
 
 LEVELS = ("MUST", "SHOULD")
+PARTIES = ("server", "headless", "client")
 IMPACTS = ("hang", "wrong", "other")
 TEXT_KEYS = ("id", "level", "impact", "statement", "why", "right", "wrong")
 
 
 @dataclass(frozen=True)
 class Requirement:
-    """One obligation of a server or of the headless runner."""
+    """One obligation of one party."""
 
     id: str
     level: str
@@ -29,6 +30,8 @@ class Requirement:
     revisions: tuple[str, ...]
     needs: str | None
     """The capability without which a server is exempt."""
+    party: str = "server"
+    """Who has to meet it: a server, a headless runner or a client."""
 
 
 def read_catalogue(folder: Path, revisions: tuple[str, ...]) -> dict[str, Requirement]:
@@ -42,6 +45,7 @@ def by_id(entries: Iterable[tuple[str, Requirement]]) -> dict[str, Requirement]:
     for where, requirement in entries:
         check_choice(where, "level", requirement.level, LEVELS)
         check_choice(where, "impact", requirement.impact, IMPACTS)
+        check_choice(where, "party", requirement.party, PARTIES)
         if requirement.id in index:
             raise SpecError(f"{where}: this id is already taken")
         index[requirement.id] = requirement
@@ -55,7 +59,7 @@ def place(path: Path, number: int, entry: Any) -> str:
 
 def _read_area(path: Path, revisions: tuple[str, ...]) -> Iterator[tuple[str, Requirement]]:
     table = read_table(path)
-    check_keys(str(path), table, {"title": str, "requirement": list}, {})
+    check_keys(str(path), table, {"title": str, "party": str, "requirement": list}, {})
     for number, entry in enumerate(table["requirement"], 1):
         where = place(path, number, entry)
         check_keys(where, entry, dict.fromkeys(TEXT_KEYS, str), {"since": str, "until": str, "needs": str})
@@ -65,6 +69,7 @@ def _read_area(path: Path, revisions: tuple[str, ...]) -> Iterator[tuple[str, Re
             area_title=table["title"],
             revisions=_span(where, entry, revisions),
             needs=entry.get("needs"),
+            party=table["party"],
         )
         yield where, requirement
 

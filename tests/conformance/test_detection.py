@@ -1,7 +1,7 @@
 import pytest
 
-from dsh_tck import detection
-from dsh_tck.detection import (
+from dsh_tck.judge import detection
+from dsh_tck.judge.detection import (
     CHECKS_EFFORT,
     CHUNK_EVENTS,
     MESSAGE_STREAM,

@@ -10,16 +10,18 @@ from hypothesis import strategies as st
 
 import dsh_spec
 from dsh_fake_llm import Reply
-from dsh_tck import detection, timeline, wire
+from dsh_tck.config.target import Target
+from dsh_tck.core import wire
+from dsh_tck.core.secrets import Masker
+from dsh_tck.core.transcript import Entry
 from dsh_tck.drive.bench import open_bench
-from dsh_tck.rules import Judge
+from dsh_tck.judge import detection
+from dsh_tck.judge.rules import Rules
 from dsh_tck.running.play import play_alone
 from dsh_tck.running.suite import Plan, Suite
 from dsh_tck.scenarios import Scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL
-from dsh_tck.secrets import Masker
-from dsh_tck.target import Target
-from dsh_tck.transcript import Entry
+from dsh_tck.verdict import timeline
 from tests.kit import REFERENCE
 
 WORDS = [
@@ -103,7 +105,7 @@ def test_no_transcript_makes_a_rule_raise(revision, data):
                 entries[here] = entries[there]
             case _:
                 entries[here] = data.draw(OTHER_ENTRIES)
-    judge = Judge(dsh_spec.load(revision), sees_client=data.draw(st.booleans()), keep_turns=True)
+    judge = Rules(dsh_spec.load(revision), sees_client=data.draw(st.booleans()), keep_turns=True)
     for at, (channel, line) in enumerate(entries):
         judge.feed(channel, line)
         detection.evidence_in(wire.parse_or_none(line))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_tck.secrets import DUMMY_KEY
+from dsh_tck.core.secrets import DUMMY_KEY
 from tests.kit import KIT, REFERENCE, run_kit
 from tests.verdicts.mutants import events, model, prompts, transport  # noqa: F401
 from tests.verdicts.servers import SERVERS

@@ -1,6 +1,6 @@
 import pytest
 
-from dsh_tck.secrets import Masker, is_credential
+from dsh_tck.core.secrets import Masker, is_credential
 
 
 @pytest.mark.parametrize(

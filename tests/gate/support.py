@@ -9,12 +9,12 @@ from pathlib import Path
 import jsonschema
 
 import dsh_spec
-from dsh_tck.detection import detect
-from dsh_tck.findings import Finding
-from dsh_tck.outcome import DESELECTED, Outcome, ShownFinding
-from dsh_tck.report import applicable_requirements, build_report
-from dsh_tck.secrets import Masker
-from dsh_tck.timeline import Row
+from dsh_tck.core.findings import Finding
+from dsh_tck.core.secrets import Masker
+from dsh_tck.judge.detection import detect
+from dsh_tck.judge.outcome import DESELECTED, Outcome, ShownFinding
+from dsh_tck.verdict.report import applicable_requirements, build_report
+from dsh_tck.verdict.timeline import Row
 
 ROOT = Path(__file__).parents[2]
 FROZEN = Path(__file__).parent / "version-1"

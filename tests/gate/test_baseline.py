@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from dsh_tck.baseline import Baseline, load_baseline
-from dsh_tck.baseline_update import update_baseline
-from dsh_tck.errors import UsageError
-from dsh_tck.outcome import Outcome
+from dsh_tck.core.errors import UsageError
+from dsh_tck.judge.outcome import Outcome
+from dsh_tck.verdict.baseline import Baseline, load_baseline
+from dsh_tck.verdict.baseline_update import update_baseline
 from tests.gate.support import (
     FROZEN,
     MUST,

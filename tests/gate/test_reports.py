@@ -6,9 +6,9 @@ import jsonschema
 import pytest
 from click import unstyle
 
-from dsh_tck.baseline import load_baseline
-from dsh_tck.report import Report
 from dsh_tck.reports import html, json_report, junit, markdown, terminal
+from dsh_tck.verdict.baseline import load_baseline
+from dsh_tck.verdict.report import Report
 from tests.gate.support import (
     FROZEN,
     HOSTILE,

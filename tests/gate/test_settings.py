@@ -1,10 +1,10 @@
 import pytest
 
-from dsh_tck.errors import UsageError
-from dsh_tck.secrets import Masker
-from dsh_tck.settings import load_settings
-from dsh_tck.target import Target
-from dsh_tck.wire import clip
+from dsh_tck.config.settings import load_settings
+from dsh_tck.config.target import Target
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.secrets import Masker
+from dsh_tck.core.wire import clip
 from tests.gate.support import FROZEN
 
 
@@ -90,14 +90,14 @@ def test_a_mistake_is_named_with_its_file(tmp_path, text, message):
 
 
 def test_secrets_are_found_wherever_a_target_holds_them():
-    masker = Masker.of(
+    masker = (
         Target(
             ("server", "--token", "secret-1", "--api-key=secret-2", "https://me:secret-3@example.test"),
             {"MY_KEY": "secret-4", "AUTHORIZATION": "Bearer secret-5", "AUTH_ON": "true", "MODE": "plain"},
             initialize={"auth": {"value": "secret-6"}, "privateKey": "secret-7"},
             files={"a.yml": "llm:\n  api_key: secret-8\n", "b.json": '{"a": {"password": "secret-9"}}'},
         )
-    )
+    ).masker
     assert [masker.text(f"secret-{n}") for n in range(1, 10)] == ["***"] * 9
     assert masker.text("true plain") == "true plain"
 

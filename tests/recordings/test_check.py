@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from dsh_tck.errors import UsageError
-from dsh_tck.recording import long_judge, source
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.wire import MAX_LINE_BYTES
+from dsh_tck.recording import long_rules, source
 from dsh_tck.recording.check import Checking, check
-from dsh_tck.wire import MAX_LINE_BYTES
 from tests.recordings.traffic import capture_lines, recording_lines, session_traffic
 
 FROZEN = Path(__file__).with_name("version-1.rec")
@@ -153,8 +153,8 @@ def test_a_crash_fails(judge):
 
 @pytest.mark.parametrize("lines_of", [recording, capture])
 def test_sessions_and_ids_on_the_shelf_are_judged_like_any(judge, monkeypatch, lines_of):
-    monkeypatch.setattr(long_judge, "SESSIONS_IN_MEMORY", 2)
-    monkeypatch.setattr(long_judge, "IDS_IN_MEMORY", 1)
+    monkeypatch.setattr(long_rules, "SESSIONS_IN_MEMORY", 2)
+    monkeypatch.setattr(long_rules, "IDS_IN_MEMORY", 1)
     monkeypatch.setattr(source, "BLOCK_BYTES", 100)
     lines = lines_of("abcde\ud83dgab")
 

@@ -12,8 +12,8 @@ from functools import partial
 
 import pytest
 
+from dsh_tck.core.wire import MAX_LINE_BYTES
 from dsh_tck.recording.source import open_source
-from dsh_tck.wire import MAX_LINE_BYTES
 from tests.recordings.conftest import DSH_TCK
 
 WATCHDOG_SECONDS = 90
@@ -179,4 +179,4 @@ def test_bad_usage_says_why_and_leaves_no_file(tck, tmp_path, args, message):
 
 def test_the_tap_imports_nothing_heavy():
     loaded = subprocess.check_output(python("import sys, dsh_tck.cli.record; print(*sys.modules)"), text=True)
-    assert not {"dsh_spec", "anyio", "psutil", "subprocess", "dsh_tck.rules"} & set(loaded.split())
+    assert not {"dsh_spec", "anyio", "psutil", "subprocess", "dsh_tck.judge.rules"} & set(loaded.split())

@@ -4,7 +4,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from dsh_fake_llm import script_schema
-from dsh_tck.errors import UsageError
+from dsh_tck.core.errors import UsageError
 from dsh_tck.scenario_file import load_scenarios, scenario_schema
 from tests.scenario_files.support import EXAMPLES
 

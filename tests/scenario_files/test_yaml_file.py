@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_tck.errors import UsageError
-from dsh_tck.wire import joined
-from dsh_tck.yaml_file import MAX_BYTES, dump_yaml, parse_yaml, read_yaml
+from dsh_tck.config.yaml_file import MAX_BYTES, dump_yaml, parse_yaml, read_yaml
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.wire import joined
 
 SCHEMA = {
     "type": "object",

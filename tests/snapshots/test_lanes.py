@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from dsh_tck.secrets import Masker
+from dsh_tck.core.secrets import Masker
 from dsh_tck.snapshot.changes import Change
 from dsh_tck.snapshot.lanes import session_lanes
 from dsh_tck.snapshot.lines import Wording

@@ -28,6 +28,7 @@ def _parts(revision):
     yield MANIFEST, {key: value for key, value in manifest.items() if key != "checksums"}
     for entry in spec.requirements.values():
         part = {"id": entry.id, "level": entry.level, "statement": entry.statement}
+        part["party"] = entry.party
         yield REQUIREMENTS, part | ({"needs": entry.needs} if entry.needs else {})
     for name in spec.schema_names:
         schema, copies = spec.linked(name)

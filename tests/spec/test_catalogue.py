@@ -24,7 +24,7 @@ wrong = "silence"
 @pytest.fixture
 def read(tmp_path):
     def read(entries):
-        (tmp_path / "03-turn-order.toml").write_text(f'title = "Turns"\n{entries}')
+        (tmp_path / "03-turn-order.toml").write_text(f'title = "Turns"\nparty = "server"\n{entries}')
         return read_catalogue(tmp_path, dsh_spec.revisions())
 
     return read

@@ -2,8 +2,8 @@
 
 import click
 
-from dsh_tck.report import Report
 from dsh_tck.reports import terminal
+from dsh_tck.verdict.report import Report
 
 
 def report_text(report: Report) -> str:

@@ -12,12 +12,12 @@ import dsh_spec
 from dsh_tck.api.portal import call, entered
 from dsh_tck.api.setup import Setup
 from dsh_tck.drive.bench import open_bench
-from dsh_tck.outcome import Outcome
-from dsh_tck.report import Report
+from dsh_tck.judge.outcome import Outcome
 from dsh_tck.running.play import play_alone
 from dsh_tck.running.suite import Plan, Suite
 from dsh_tck.running.verdict import report_of
 from dsh_tck.scenarios import Scenario
+from dsh_tck.verdict.report import Report
 
 
 class Kit:

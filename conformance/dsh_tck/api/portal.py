@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from anyio.from_thread import BlockingPortal
 
-from dsh_tck.errors import first_cause
+from dsh_tck.core.errors import first_cause
 
 Value = TypeVar("Value")
 

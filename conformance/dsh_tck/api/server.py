@@ -12,13 +12,13 @@ from dsh_tck.api.portal import entered
 from dsh_tck.api.session import DrivenSession
 from dsh_tck.api.setup import Command, Word, set_up
 from dsh_tck.api.steps import Steps
+from dsh_tck.core.wire import Frame, Json
 from dsh_tck.drive.prompt import PLAIN_TEXT
 from dsh_tck.drive.server import ABSENT, Server
 from dsh_tck.drive.session import Session
-from dsh_tck.report import Report
 from dsh_tck.running.play import playing
 from dsh_tck.scenarios import Scenario
-from dsh_tck.wire import Frame, Json
+from dsh_tck.verdict.report import Report
 
 
 class DrivenServer:

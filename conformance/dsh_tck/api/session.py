@@ -1,15 +1,15 @@
 """One session of a driven server."""
 
 from dsh_fake_llm import Gate, Reply, Script
-from dsh_tck import wire
 from dsh_tck.api.llm import replies_of
 from dsh_tck.api.steps import Steps
+from dsh_tck.core import wire
+from dsh_tck.core.wire import Frame
 from dsh_tck.drive.prompt import Prompt
 from dsh_tck.drive.session import Run, Session
 from dsh_tck.snapshot.lanes import session_of
 from dsh_tck.snapshot.lines import type_in
 from dsh_tck.snapshot.trace import matches
-from dsh_tck.wire import Frame
 
 
 class DrivenSession:

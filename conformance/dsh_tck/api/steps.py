@@ -7,10 +7,10 @@ from typing import TypeVar
 from dsh_tck.api.errors import NotOffered, ServerFault
 from dsh_tck.api.kit import Kit
 from dsh_tck.api.portal import call
+from dsh_tck.core.errors import UsageError
 from dsh_tck.drive.case import Skipped
-from dsh_tck.errors import UsageError
-from dsh_tck.report import Report
 from dsh_tck.running.play import Play
+from dsh_tck.verdict.report import Report
 
 Value = TypeVar("Value")
 

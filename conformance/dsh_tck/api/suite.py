@@ -7,9 +7,9 @@ from anyio.from_thread import start_blocking_portal
 
 from dsh_tck.api.portal import call
 from dsh_tck.api.setup import Command, Word, set_up
-from dsh_tck.report import Report
 from dsh_tck.running import selection, suite
 from dsh_tck.running.verdict import report_of
+from dsh_tck.verdict.report import Report
 
 
 def run_suite(

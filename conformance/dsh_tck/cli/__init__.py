@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from dsh_tck.errors import KitError, UsageError, first_cause
+from dsh_tck.core.errors import KitError, UsageError, first_cause
 
 COULD_NOT_JUDGE = 2
 MODULE_OF_COMMAND = {
@@ -47,7 +47,7 @@ def dsh_tck() -> None:
 
 
 def _complain(message: str) -> None:
-    from dsh_tck.reports.text import visible
+    from dsh_tck.core.text import visible
 
     click.echo(f"dsh-tck: {visible(message)}", err=True)
     sys.exit(COULD_NOT_JUDGE)

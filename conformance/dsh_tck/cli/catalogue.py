@@ -9,7 +9,7 @@ import click
 import dsh_spec
 from dsh_spec import Requirement
 from dsh_tck.cli.options import revision_option
-from dsh_tck.errors import UsageError
+from dsh_tck.core.errors import UsageError
 from dsh_tck.scenarios import Scenario, built_in
 
 

@@ -9,11 +9,11 @@ from dsh_tck.cli.options import chosen_spec, spec_options
 from dsh_tck.cli.output import say
 from dsh_tck.cli.reporting import deliver, protect_inputs, report_options
 from dsh_tck.cli.values import Seconds
+from dsh_tck.config.target import DEFAULT_TIMEOUT, MAX_TIMEOUT
+from dsh_tck.core.text import one_line
 from dsh_tck.recording.check import Checking, check
 from dsh_tck.reports import terminal
 from dsh_tck.reports.causes import describe_revision
-from dsh_tck.reports.text import one_line
-from dsh_tck.target import DEFAULT_TIMEOUT, MAX_TIMEOUT
 
 
 @click.command("check")

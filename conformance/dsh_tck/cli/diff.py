@@ -10,8 +10,8 @@ import click
 
 import dsh_spec
 from dsh_spec.diff import Change, diff
-from dsh_tck.intended_breaks import read_intended_breaks, template
-from dsh_tck.reports.text import one_line
+from dsh_tck.config.intended_breaks import read_intended_breaks, template
+from dsh_tck.core.text import one_line
 
 WIDTH = 110
 HEADINGS = {

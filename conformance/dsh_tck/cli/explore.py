@@ -26,8 +26,8 @@ from dsh_tck.cli.options import (
     target_options,
 )
 from dsh_tck.cli.values import Count, Seconds
-from dsh_tck.errors import UsageError
-from dsh_tck.reports.text import one_line
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.text import one_line
 
 if TYPE_CHECKING:
     from dsh_tck.explore.program import Program
@@ -140,7 +140,6 @@ def explore_command(
     from dsh_tck.explore.trials import CutShort, Loops, Trials
     from dsh_tck.reports.causes import describe_revision
     from dsh_tck.running.suite import Plan
-    from dsh_tck.secrets import Masker
 
     plan = Plan(chosen_target(command, env, timeout), (), chosen_spec(revision, spec_folder))
     _check_ignored(ignore)
@@ -179,5 +178,5 @@ def explore_command(
     words = ["dsh-tck", "run", "--scenario", str(failure.path), *options]
     outcome = failure.trial.outcome
     outcome.id, outcome.summary = f"file.{failure.path.stem}", failure.summary
-    outcome.repeat = shlex.join(map(Masker.of(plan.target).text, words))
+    outcome.repeat = shlex.join(map(plan.target.masker.text, words))
     _fail_with_report(trials, failure.trial, strict, _state_of(failure))

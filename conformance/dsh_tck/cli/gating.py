@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from dsh_tck.baseline import Baseline, load_baseline
 from dsh_tck.cli.options import Command, together
-from dsh_tck.errors import UsageError
-from dsh_tck.report import Report
-from dsh_tck.settings import FILE_NAME, load_settings
+from dsh_tck.config.settings import FILE_NAME, load_settings
+from dsh_tck.core.errors import UsageError
+from dsh_tck.verdict.baseline import Baseline, load_baseline
+from dsh_tck.verdict.report import Report
 
 
 def baseline_options(function: Command) -> Command:
@@ -50,7 +50,7 @@ def compare(report: Report, baseline: Baseline) -> None:
 
 
 def update(report: Report, baseline: Baseline) -> Baseline:
-    from dsh_tck.baseline_update import update_baseline
+    from dsh_tck.verdict.baseline_update import update_baseline
 
     changes = update_baseline(baseline, report)
     added = len(changes.new) + len(changes.warnings)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from dsh_tck.cli.values import Count
-from dsh_tck.settings import parse_env
+from dsh_tck.config.settings import parse_env
 
 
 @click.command("llm")
@@ -21,7 +21,7 @@ from dsh_tck.settings import parse_env
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]")
 def llm_command(port: int, env: tuple[str, ...], script: Path, command: tuple[str, ...]) -> None:
     """Serve the fake LLM, on its own or around one command."""
-    from dsh_tck import standalone_llm
+    from dsh_tck.api import standalone_llm
 
     scripts = standalone_llm.load_scripts(script)
     if command:

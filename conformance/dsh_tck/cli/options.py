@@ -9,9 +9,9 @@ import click
 import dsh_spec
 from dsh_spec import Spec
 from dsh_tck.cli.values import Seconds
-from dsh_tck.errors import UsageError
-from dsh_tck.settings import load_settings, parse_env
-from dsh_tck.target import DEFAULT_TIMEOUT, MAX_TIMEOUT, Target
+from dsh_tck.config.settings import load_settings, parse_env
+from dsh_tck.config.target import DEFAULT_TIMEOUT, MAX_TIMEOUT, Target
+from dsh_tck.core.errors import UsageError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from dsh_spec import Requirement, Spec
-from dsh_tck.attribution import attribute
-from dsh_tck.baseline import Baseline
 from dsh_tck.cli.output import say
-from dsh_tck.detection import Detection
-from dsh_tck.outcome import Outcome
-from dsh_tck.report import FindingResult, ScenarioResult, scenario_result
+from dsh_tck.core.secrets import Masker
+from dsh_tck.judge.causes import attribute
+from dsh_tck.judge.detection import Detection
+from dsh_tck.judge.outcome import Outcome
 from dsh_tck.reports.causes import describe_revision
 from dsh_tck.reports.terminal import scenario_line
 from dsh_tck.running.suite import Listener
-from dsh_tck.secrets import Masker
+from dsh_tck.verdict.baseline import Baseline
+from dsh_tck.verdict.report import FindingResult, ScenarioResult, scenario_result
 
 
 class Lines(Listener):

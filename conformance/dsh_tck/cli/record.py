@@ -2,7 +2,7 @@
 
 import click
 
-from dsh_tck.errors import UsageError
+from dsh_tck.core.errors import UsageError
 from dsh_tck.recording.tap import tap
 
 

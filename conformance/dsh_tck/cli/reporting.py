@@ -12,10 +12,10 @@ import click
 from dsh_tck.cli import gating
 from dsh_tck.cli.options import Command, strict_option, together
 from dsh_tck.cli.output import say
-from dsh_tck.errors import UsageError
-from dsh_tck.report import Report
+from dsh_tck.config.settings import FILE_NAME, load_settings
+from dsh_tck.core.errors import UsageError
 from dsh_tck.reports import terminal
-from dsh_tck.settings import FILE_NAME, load_settings
+from dsh_tck.verdict.report import Report
 
 FORMATS = {
     "json": ("json_report", "a JSON report"),

@@ -21,11 +21,10 @@ from dsh_tck.cli.options import (
 from dsh_tck.cli.progress import progress
 from dsh_tck.cli.reporting import deliver, protect_inputs, report_options
 from dsh_tck.cli.values import Count
+from dsh_tck.config.settings import load_settings
 from dsh_tck.running.selection import select
 from dsh_tck.running.suite import Plan, default_jobs, run_suite
 from dsh_tck.running.verdict import report_of
-from dsh_tck.secrets import Masker
-from dsh_tck.settings import load_settings
 
 
 @click.command("run", context_settings=TAKES_A_COMMAND)
@@ -71,7 +70,7 @@ def run_command(
     """
     settings, baseline = load_settings(), chosen_baseline(delivery)
     target, spec = chosen_target(command, env, timeout, headless=headless), chosen_spec(revision, spec_folder)
-    selection, masker = select(scenario_paths, keywords, headless=headless), Masker.of(target)
+    selection, masker = select(scenario_paths, keywords, headless=headless), target.masker
     protect_inputs(delivery, selection.files)
     if baseline:
         rewrites = delivery["update_baseline"] and not keywords and not scenario_paths

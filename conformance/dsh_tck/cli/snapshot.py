@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from dsh_tck.cli.options import chosen_spec, chosen_target, spec_options, target_options
-from dsh_tck.errors import UsageError
+from dsh_tck.core.errors import UsageError
 from dsh_tck.snapshot.comparison import Comparison
 from dsh_tck.snapshot.folder import OPTIONS_FILE, Folder
 from dsh_tck.snapshot.recorder import record

@@ -12,9 +12,9 @@ import anyio
 
 from dsh_fake_llm import Tool
 from dsh_spec import Spec
-from dsh_tck.drive.process import kill_strays
+from dsh_tck.config.target import Target
 from dsh_tck.drive.sandbox import Sandbox
-from dsh_tck.target import Target
+from dsh_tck.drive.system import kill_strays
 
 
 def cores() -> int:

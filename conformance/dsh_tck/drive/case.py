@@ -15,11 +15,11 @@ from anyio.abc import TaskGroup
 
 from dsh_fake_llm import Gate
 from dsh_spec import catalogue
+from dsh_tck.core.errors import KitError
+from dsh_tck.core.findings import Finding
+from dsh_tck.core.wire import Json, contrast
 from dsh_tck.drive.bench import Bench
 from dsh_tck.drive.launch import Launch
-from dsh_tck.errors import KitError
-from dsh_tck.findings import Finding
-from dsh_tck.wire import Json, contrast
 
 HARD_CAP = 5
 SHARED_HARD_CAP = 15  # there a scenario also waits for the work of the others

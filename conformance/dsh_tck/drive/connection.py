@@ -4,14 +4,14 @@ import itertools
 from typing import TYPE_CHECKING
 
 from dsh_spec import Spec
-from dsh_tck import wire
+from dsh_tck.config.target import Target
+from dsh_tck.core import wire
+from dsh_tck.core.transcript import Channel
 from dsh_tck.drive.launch import LINGER_SECONDS, Launch
 from dsh_tck.drive.sandbox import Sandbox
-from dsh_tck.rules import Judge
-from dsh_tck.rules.rpc import Call
-from dsh_tck.rules.session import SessionRules
-from dsh_tck.target import Target
-from dsh_tck.transcript import Channel
+from dsh_tck.judge.rules import Rules
+from dsh_tck.judge.rules.rpc import Call
+from dsh_tck.judge.rules.session import SessionRules
 
 if TYPE_CHECKING:
     from dsh_tck.drive.case import Case
@@ -23,7 +23,7 @@ _ANSWER_TO_SERVER = {"code": -32601, "message": "the conformance kit has no meth
 
 class Connection(Launch):
     def __init__(self, target: Target, sandbox: Sandbox, spec: Spec, run_id: str) -> None:
-        self.judge = Judge(spec, keep_turns=True)
+        self.judge = Rules(spec, keep_turns=True)
         super().__init__(target, sandbox, self.judge.ledger, run_id)
         self.subjects: list[object] = []
         """For each entry: the session id, call or script that it is about."""
@@ -97,7 +97,7 @@ class Connection(Launch):
         """Judges the finished transcript under another revision than the one that it was driven with."""
         if spec is not self.judge.spec:
             origins, earlier = self.judge.origins, self.ledger.findings
-            self.judge = Judge(spec)
+            self.judge = Rules(spec)
             self.judge.origins, self.ledger = origins, self.judge.ledger
             for entry in self.entries:
                 self.judge.feed(entry.channel, entry.data)

@@ -7,13 +7,13 @@ Hard debts come before soft ones.
 from collections.abc import Iterator
 
 from dsh_fake_llm import Status
+from dsh_tck.core.wire import member, show
 from dsh_tck.drive.case import Debt
 from dsh_tck.drive.connection import Connection
 from dsh_tck.drive.launch import describe_reply
 from dsh_tck.drive.prompt import Delegation, Prompt
-from dsh_tck.rules.records import Turn, UserMessage
-from dsh_tck.rules.session import SessionRules
-from dsh_tck.wire import member, show
+from dsh_tck.judge.rules.records import Turn, UserMessage
+from dsh_tck.judge.rules.session import SessionRules
 
 
 def _shows(message: UserMessage, prompt: Prompt) -> bool:

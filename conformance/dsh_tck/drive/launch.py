@@ -13,13 +13,13 @@ import anyio
 from anyio.abc import TaskStatus
 
 from dsh_fake_llm import Exchange, FakeLLM, Reply, Script, Status, serve
-from dsh_tck.drive.process import RUN_VARIABLE, Process
+from dsh_tck.config.target import Target
+from dsh_tck.core.findings import Ledger
+from dsh_tck.core.secrets import DUMMY_KEY
+from dsh_tck.core.transcript import KILLED, STDIN_CLOSED, Channel, Entry
+from dsh_tck.core.wire import MAX_LINE_BYTES, show
 from dsh_tck.drive.sandbox import Sandbox
-from dsh_tck.findings import Ledger
-from dsh_tck.secrets import DUMMY_KEY
-from dsh_tck.target import Target
-from dsh_tck.transcript import KILLED, STDIN_CLOSED, Channel, Entry
-from dsh_tck.wire import MAX_LINE_BYTES, show
+from dsh_tck.drive.system import RUN_VARIABLE, Process
 
 # The budget of a process, in bytes of the kit's memory. It grows with the work that is asked for.
 BASE_BUDGET = 20 << 20

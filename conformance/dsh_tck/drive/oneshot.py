@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_fake_llm import Gate, Reply
+from dsh_tck.core.findings import Ledger
 from dsh_tck.drive.case import Case, Debt, Stopped, Untested
 from dsh_tck.drive.launch import Launch
 from dsh_tck.drive.prompt import PLAIN_TEXT, Prompt
 from dsh_tck.drive.sandbox import Sandbox
 from dsh_tck.drive.tools import Tools
-from dsh_tck.findings import Ledger
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dsh_fake_llm import Exchange, Reply, Script, ToolCall, new_marker
-from dsh_tck.rules.records import ToolUse, Turn
-from dsh_tck.rules.rpc import Call
-from dsh_tck.wire import has_surrogate
+from dsh_tck.core.wire import has_surrogate
+from dsh_tck.judge.rules.records import ToolUse, Turn
+from dsh_tck.judge.rules.rpc import Call
 
 MARKER = "{marker}"
 PLAIN_TEXT = f"Case {MARKER}: please answer."

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from dsh_tck.secrets import DUMMY_KEY, is_credential
-from dsh_tck.target import Target
+from dsh_tck.config.target import Target
+from dsh_tck.core.secrets import DUMMY_KEY, is_credential
 
 LOOPBACK = "127.0.0.1,localhost,::1"
 

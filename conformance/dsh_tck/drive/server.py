@@ -6,16 +6,16 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from dsh_fake_llm import Reply
-from dsh_tck import wire
+from dsh_tck.core import wire
+from dsh_tck.core.errors import KitError, UsageError
+from dsh_tck.core.wire import Frame, Json, show
 from dsh_tck.drive.case import STARTING, Case, Debt, Owed, Stopped, Untested
 from dsh_tck.drive.connection import Connection
 from dsh_tck.drive.prompt import Prompt
 from dsh_tck.drive.sandbox import Sandbox
 from dsh_tck.drive.session import Session
 from dsh_tck.drive.tools import HeldCommand, Tools
-from dsh_tck.errors import KitError, UsageError
-from dsh_tck.rules.rpc import Call, Id
-from dsh_tck.wire import Frame, Json, show
+from dsh_tck.judge.rules.rpc import Call, Id
 
 UNKNOWN_METHOD = "tck/no-such-method"
 SHUTDOWN_SECONDS = 10

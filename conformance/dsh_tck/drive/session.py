@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from dsh_fake_llm import Gate, Reply
+from dsh_tck.core.wire import Frame
 from dsh_tck.drive import debts
 from dsh_tck.drive.case import Debt, Untested
 from dsh_tck.drive.prompt import PLAIN_TEXT, Prompt
-from dsh_tck.oracle import compare_with_script
-from dsh_tck.rules.records import Turn
-from dsh_tck.rules.rpc import Id
-from dsh_tck.rules.session import SessionRules
-from dsh_tck.wire import Frame
+from dsh_tck.judge.oracle import compare_with_script
+from dsh_tck.judge.rules.records import Turn
+from dsh_tck.judge.rules.rpc import Id
+from dsh_tck.judge.rules.session import SessionRules
 
 if TYPE_CHECKING:
     from dsh_tck.drive.server import Delivery, Server

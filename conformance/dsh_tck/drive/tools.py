@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from dsh_fake_llm import Reply, Tool
+from dsh_tck.core.wire import Json, member
 from dsh_tck.drive.case import Case, Debt, Skipped
-from dsh_tck.drive.process import read_some
 from dsh_tck.drive.prompt import PLAIN_TEXT, Command, Delegation, InvalidCall, Prompt
-from dsh_tck.wire import Json, member
+from dsh_tck.drive.system import read_some
 
 CAPABILITIES = ("shell", "subagent")
 NO_NESTING = "the server's children do not delegate"

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from dsh_tck.config.yaml_file import dump_yaml, parse_yaml
+from dsh_tck.core.wire import Frame, Json, member
 from dsh_tck.scenario_file import scenario_of, scenario_schema
 from dsh_tck.scenario_file.outline import Gates, Task
 from dsh_tck.scenarios import Scenario
-from dsh_tck.wire import Frame, Json, member
-from dsh_tck.yaml_file import dump_yaml, parse_yaml
 
 Program = list[Frame]
 CAPABILITY_OF_CALL = {"shell": "shell", "delegate": "subagent"}

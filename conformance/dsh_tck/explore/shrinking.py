@@ -7,10 +7,10 @@ tens of trials where shrinking Hypothesis's choices takes hundreds.
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.wire import Json
 from dsh_tck.drive.prompt import MARKER
-from dsh_tck.errors import UsageError
 from dsh_tck.explore.program import Program, as_scenario, ends_turn, tasks_of, without_races, without_waits
-from dsh_tck.wire import Json
 
 _SHRUNK_INSIDE = ("replies", "calls")
 _ESSENTIAL = ("prompt", "delegate", "replies", "name", "shell", "reached", "open", "idle", "junk", "exit")

@@ -12,11 +12,11 @@ from typing import TypeVar
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
+from dsh_tck.core.wire import Frame, Json
 from dsh_tck.drive.prompt import MARKER
 from dsh_tck.explore.program import Program, fails
 from dsh_tck.scenario_file.outline import MAIN_SESSION, Gates, Task
 from dsh_tck.scenario_file.player import ENDINGS
-from dsh_tck.wire import Frame, Json
 
 Option = TypeVar("Option")
 

@@ -12,10 +12,10 @@ from typing import TypeVar
 import anyio
 
 from dsh_spec import Spec
-from dsh_tck.attribution import attribute
 from dsh_tck.drive.bench import Facts, open_bench
 from dsh_tck.explore.program import Program, as_scenario
-from dsh_tck.outcome import Outcome
+from dsh_tck.judge.causes import attribute
+from dsh_tck.judge.outcome import Outcome
 from dsh_tck.running.play import play_alone
 from dsh_tck.running.suite import Plan, Results, Suite
 from dsh_tck.scenario_file import REQUIREMENTS

@@ -9,9 +9,9 @@ from dsh_tck.api.errors import ServerFault
 from dsh_tck.api.kit import Kit, open_kit
 from dsh_tck.api.server import DrivenServer, driven
 from dsh_tck.api.setup import set_up
-from dsh_tck.errors import UsageError
-from dsh_tck.reports.text import visible
-from dsh_tck.settings import parse_env
+from dsh_tck.config.settings import parse_env
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.text import visible
 
 
 @contextmanager

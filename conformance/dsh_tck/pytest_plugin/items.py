@@ -7,11 +7,10 @@ import pytest
 
 from dsh_tck.api.errors import report_text
 from dsh_tck.api.kit import Kit
-from dsh_tck.report import Report
-from dsh_tck.reports.text import one_line
+from dsh_tck.core.text import one_line
 from dsh_tck.running.preflight import FIRST_TURN
 from dsh_tck.scenarios import Scenario
-from dsh_tck.secrets import Masker
+from dsh_tck.verdict.report import Report
 
 
 def _findings(report: Report) -> Iterator[str]:
@@ -38,7 +37,7 @@ def run_item(kit: Kit, scenario: Scenario, arguments: Sequence[str]) -> None:
         pytest.skip(f"not in revision {kit.bench.spec.revision}")
     outcome = kit.preflight if scenario is FIRST_TURN else kit.play(scenario)
     repeat = ["pytest", *arguments, "-k", f"test_conformance[{scenario.id}]"]
-    outcome.repeat = shlex.join(map(Masker.of(kit.setup.target).text, repeat))
+    outcome.repeat = shlex.join(map(kit.setup.target.masker.text, repeat))
     report = kit.report(outcome)
     result = report.scenarios[0]
     if result.status == "untested" and scenario is not FIRST_TURN:

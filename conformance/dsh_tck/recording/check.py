@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 
 import dsh_spec
 from dsh_spec import Spec
-from dsh_tck.detection import Detection, Evidence, detect
-from dsh_tck.errors import UsageError
-from dsh_tck.findings import Finding
-from dsh_tck.outcome import Outcome, ShownFinding
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.findings import Finding
+from dsh_tck.core.secrets import Masker
+from dsh_tck.core.wire import show
+from dsh_tck.judge.detection import Detection, Evidence, detect
+from dsh_tck.judge.outcome import Outcome, ShownFinding
 from dsh_tck.recording.excerpts import excerpts
-from dsh_tck.recording.long_judge import LongJudge
+from dsh_tck.recording.long_rules import LongRules
 from dsh_tck.recording.replay import replay
 from dsh_tck.recording.source import Source, open_source
 from dsh_tck.recording.survey import survey
-from dsh_tck.report import Report, build_report
-from dsh_tck.secrets import Masker
-from dsh_tck.wire import show
+from dsh_tck.verdict.report import Report, build_report
 
 SIGNS_OF_THE_PROTOCOL = {"rpc.answered", "rpc.result-shape", "event.envelope", "status.shape"}
 NOT_SHOWN = "the traffic does not show it (`dsh-tck run` tests everything)"
@@ -131,7 +131,7 @@ def _judge(source: Source, spec: Spec, how: Checking, masker: Masker, notes: lis
     )
 
 
-def _left_open(judge: LongJudge) -> list[str]:
+def _left_open(judge: LongRules) -> list[str]:
     """What was owed when the file ended. The requirements that it is owed to do not count as passed."""
     owed = {
         "rpc.answered": [

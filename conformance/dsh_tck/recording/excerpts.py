@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from dsh_tck import timeline
+from dsh_tck.core.secrets import Masker
 from dsh_tck.recording.source import Source
-from dsh_tck.secrets import Masker
-from dsh_tck.timeline import Row
+from dsh_tck.verdict import timeline
+from dsh_tck.verdict.timeline import Row
 
 REACH = 200
 """How many lines either way to look for rows, since runs of chunks are left out."""

@@ -10,9 +10,9 @@ import os
 import time
 from contextlib import suppress
 
-from dsh_tck.errors import UsageError
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.wire import MAX_LINE_BYTES
 from dsh_tck.recording import layout
-from dsh_tck.wire import MAX_LINE_BYTES
 
 OWNER_ONLY = 0o600
 

@@ -3,9 +3,9 @@
 import os
 import select
 
+from dsh_tck.core.transcript import STDIN_CLOSED
 from dsh_tck.recording import layout
 from dsh_tck.recording.recorder import Lines, Recorder
-from dsh_tck.transcript import STDIN_CLOSED
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 READ_BYTES = 2**16  # a larger buffer costs a system call to allocate, on every read

@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field
 
 from dsh_spec import Spec
-from dsh_tck import wire
+from dsh_tck.core import wire
+from dsh_tck.core.transcript import Entry
+from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.recording import layout
-from dsh_tck.recording.capture_judge import CaptureJudge
-from dsh_tck.recording.long_judge import LongJudge
+from dsh_tck.recording.capture_rules import CaptureRules
+from dsh_tck.recording.long_rules import LongRules
 from dsh_tck.recording.source import Source
-from dsh_tck.rules.rpc import Call
-from dsh_tck.transcript import Entry
 
 
 @dataclass
 class Replay:
-    judge: LongJudge
+    judge: LongRules
     gaps: list[str] = field(default_factory=list)
     """What the file leaves unjudged, each to follow its name."""
 
@@ -32,7 +32,7 @@ def replay(source: Source, spec: Spec, *, timeout: float, complete: bool) -> Rep
 class _Recording:
     def __init__(self, source: Source, spec: Spec, timeout: float) -> None:
         self._source, self._timeout = source, timeout
-        self._judge = LongJudge(spec, sees_client=True)
+        self._judge = LongRules(spec, sees_client=True)
         self._has_ended = self._client_stopped_reading = False
 
     def replay(self, complete: bool) -> Replay:
@@ -72,7 +72,7 @@ class _Recording:
 
 
 def _replay_capture(source: Source, spec: Spec, complete: bool) -> Replay:
-    judge = CaptureJudge(spec)
+    judge = CaptureRules(spec)
     ledger, feed, gaps = judge.ledger, judge.feed, []
     ledger.at = last_frame_at = 0
     for first, lines, unended in source.batches():

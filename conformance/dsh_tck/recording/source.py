@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
-from dsh_tck.errors import UsageError
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.transcript import Channel, Entry
+from dsh_tck.core.wire import MAX_LINE_BYTES
 from dsh_tck.recording import layout
-from dsh_tck.transcript import Channel, Entry
-from dsh_tck.wire import MAX_LINE_BYTES
 
 BLOCK_BYTES = 2**18
 _PREFIX_BYTES = 32

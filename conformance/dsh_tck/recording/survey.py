@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from dsh_tck import detection, wire
-from dsh_tck.detection import Evidence
+from dsh_tck.core import wire
+from dsh_tck.core.wire import Json, member
+from dsh_tck.judge import detection
+from dsh_tck.judge.detection import Evidence
 from dsh_tck.recording import layout
 from dsh_tck.recording.source import Source
-from dsh_tck.wire import Json, member
 
 MAX_LOOKS = 50
 ATTEMPTS = Evidence("sends assistant/attempt events", "streaming", "message-stream")

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from dsh_tck.errors import cannot_start
+from dsh_tck.core.errors import cannot_start
+from dsh_tck.core.transcript import KILLED
 from dsh_tck.recording import layout
 from dsh_tck.recording.recorder import Lines, Recorder
 from dsh_tck.recording.relay import STDERR, STDIN, STDOUT, hang_up, relay_input, relay_output
-from dsh_tck.transcript import KILLED
 
 FORWARDED = [signal.Signals[f"SIG{name}"] for name in "HUP INT QUIT ABRT USR1 USR2 ALRM TERM".split()]  # noqa: SIM905
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)

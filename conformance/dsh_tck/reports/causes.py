@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from dsh_tck.comparison import Item
-from dsh_tck.detection import Detection
-from dsh_tck.report import FindingResult, Report, RequirementResult, ScenarioResult
-from dsh_tck.reports.text import listed
-from dsh_tck.timeline import Row
+from dsh_tck.core.text import listed
+from dsh_tck.judge.detection import Detection
+from dsh_tck.verdict.comparison import Item
+from dsh_tck.verdict.report import FindingResult, Report, RequirementResult, ScenarioResult
+from dsh_tck.verdict.timeline import Row
 
 IMPACT_WORDS = {"hang": "hangs or ends a client", "wrong": "gives wrong results", "other": "robustness"}
 

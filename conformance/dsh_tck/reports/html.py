@@ -10,10 +10,10 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from dsh_tck.report import FindingResult, Report, ScenarioResult
+from dsh_tck.core.text import visible
 from dsh_tck.reports import causes
-from dsh_tck.reports.text import visible
-from dsh_tck.timeline import Row
+from dsh_tck.verdict.report import FindingResult, Report, ScenarioResult
+from dsh_tck.verdict.timeline import Row
 
 PAGE = Path(__file__).parent / "page"
 MAX_BYTES = 4_500_000

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import asdict
 
-from dsh_tck.report import Report
+from dsh_tck.verdict.report import Report
 
 FORMAT, VERSION = "dsh-tck-report", 1
 _SURROGATE = re.compile("[\ud800-\udfff]")

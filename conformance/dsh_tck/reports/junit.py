@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from click import unstyle
 
-from dsh_tck.report import Report, RequirementResult
+from dsh_tck.core.text import one_line, visible
 from dsh_tck.reports.causes import Cause, causes, item_lines
 from dsh_tck.reports.terminal import cause_lines
-from dsh_tck.reports.text import one_line, visible
+from dsh_tck.verdict.report import Report, RequirementResult
 
 _COUNTER_OF_TAG = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from click import unstyle
 
-from dsh_tck.report import Report
+from dsh_tck.core.text import one_line
+from dsh_tck.core.wire import clip
 from dsh_tck.reports.causes import (
     IMPACT_WORDS,
     advice,
@@ -15,8 +16,7 @@ from dsh_tck.reports.causes import (
     untested_lines,
 )
 from dsh_tck.reports.terminal import MAX_CAUSES_IN_FULL, cause_lines
-from dsh_tck.reports.text import one_line
-from dsh_tck.wire import clip
+from dsh_tck.verdict.report import Report
 
 MAX_BYTES = 1_000_000  # GitHub drops a job summary of more than 1 MiB
 CUT_SHORT = "*Cut short to fit a job summary. The JSON report has everything.*"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from click import style
 
-from dsh_tck.report import Report, ScenarioResult
+from dsh_tck.core.text import listed, one_line, visible
 from dsh_tck.reports.causes import (
     IMPACT_WORDS,
     Cause,
@@ -15,7 +15,7 @@ from dsh_tck.reports.causes import (
     rows_around,
     untested_lines,
 )
-from dsh_tck.reports.text import listed, one_line, visible
+from dsh_tck.verdict.report import Report, ScenarioResult
 
 MAX_CAUSES_IN_FULL = 10
 MAX_KNOWN_LINES = 10

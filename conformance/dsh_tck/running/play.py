@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 
 import anyio
 
-from dsh_tck import timeline
+from dsh_tck.core.findings import Finding
+from dsh_tck.core.secrets import Masker
 from dsh_tck.drive.bench import Bench
 from dsh_tck.drive.case import Case, Skipped, Stopped, Untested, current_case
 from dsh_tck.drive.connection import Connection
 from dsh_tck.drive.launch import Launch
 from dsh_tck.drive.oneshot import Oneshot
 from dsh_tck.drive.server import Server
-from dsh_tck.findings import Finding
-from dsh_tck.outcome import Outcome, ShownFinding, Status
+from dsh_tck.judge.outcome import Outcome, ShownFinding, Status
 from dsh_tck.scenarios import Scenario
-from dsh_tck.secrets import Masker
+from dsh_tck.verdict import timeline
 
 # A stimulus answers for these although the rules find them.
 CAUSED_BY_A_STIMULUS = ("rpc.stays-alive", "rpc.id-echo", "prompt.verbatim-receipt")
@@ -72,7 +72,7 @@ class Play:
     def conclude(self) -> Outcome:
         """Gathers the findings that are this case's. A shared process must have been finished first."""
         case, outcome = self.case, replace(self.outcome, findings=[], exercised=set(), undeclared=set())
-        masker = Masker.of(case.bench.target)
+        masker = case.bench.target.masker
         found = [*case.findings, *filter(None, [case.hang])]
         for launch in case.launches:
             found += [

@@ -13,7 +13,7 @@ import anyio
 from dsh_tck.drive.bench import Bench
 from dsh_tck.drive.case import Case
 from dsh_tck.drive.server import Server
-from dsh_tck.outcome import Outcome, ShownFinding
+from dsh_tck.judge.outcome import Outcome, ShownFinding
 from dsh_tck.running.play import Play, playing
 from dsh_tck.scenarios import Scenario
 

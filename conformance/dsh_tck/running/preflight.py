@@ -8,8 +8,9 @@ import os
 from collections.abc import Iterator
 
 from dsh_fake_llm import Gate, Reply
-from dsh_tck import detection, wire
-from dsh_tck.detection import Evidence
+from dsh_tck.core import wire
+from dsh_tck.core.secrets import is_credential
+from dsh_tck.core.text import listed
 from dsh_tck.drive.bench import Bench
 from dsh_tck.drive.case import Stopped, Untested
 from dsh_tck.drive.launch import Launch
@@ -17,11 +18,11 @@ from dsh_tck.drive.oneshot import Oneshot
 from dsh_tck.drive.prompt import PLAIN_TEXT, Prompt
 from dsh_tck.drive.server import UNKNOWN_METHOD, Server
 from dsh_tck.drive.tools import discover
-from dsh_tck.reports.text import listed
+from dsh_tck.judge import detection
+from dsh_tck.judge.detection import Evidence
 from dsh_tck.running.play import Play, playing
 from dsh_tck.scenarios import Scenario
 from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL
-from dsh_tck.secrets import is_credential
 
 NO_REQUEST = "no model request arrived"
 HOW_TO_POINT_AT_THE_FAKE = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dsh_spec import Requirement
-from dsh_tck.errors import UsageError
+from dsh_tck.core.errors import UsageError
 from dsh_tck.running.preflight import FIRST_TURN
 from dsh_tck.scenarios import Scenario, built_in
 

@@ -11,17 +11,17 @@ from anyio.abc import TaskGroup, TaskStatus
 
 import dsh_spec
 from dsh_spec import Spec
-from dsh_tck.detection import Detection, Evidence, detect
+from dsh_tck.config.target import Target
+from dsh_tck.core.errors import UsageError
 from dsh_tck.drive.bench import Bench, cores, open_bench
 from dsh_tck.drive.connection import Connection
 from dsh_tck.drive.launch import Launch
-from dsh_tck.errors import UsageError
-from dsh_tck.outcome import DESELECTED, NEVER_STARTED, Outcome, ShownFinding
+from dsh_tck.judge.detection import Detection, Evidence, detect
+from dsh_tck.judge.outcome import DESELECTED, NEVER_STARTED, Outcome, ShownFinding
 from dsh_tck.running import preflight
 from dsh_tck.running.play import Play, play_alone, playing
 from dsh_tck.running.pool import Pool
 from dsh_tck.scenarios import Scenario
-from dsh_tck.target import Target
 
 MAX_POOLS = 3
 

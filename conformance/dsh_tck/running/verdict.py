@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from dsh_spec import Requirement
+from dsh_tck.config.settings import NESTED_SUBAGENT
+from dsh_tck.core.text import listed
 from dsh_tck.drive.tools import NO_NESTING
-from dsh_tck.outcome import DESELECTED, NEVER_STARTED
-from dsh_tck.report import Report, build_report
-from dsh_tck.reports.text import listed
+from dsh_tck.judge.outcome import DESELECTED, NEVER_STARTED
 from dsh_tck.running.suite import Plan, Results
-from dsh_tck.secrets import Masker
-from dsh_tck.settings import NESTED_SUBAGENT
+from dsh_tck.verdict.report import Report, build_report
 
 
 def report_of(
@@ -25,7 +24,7 @@ def report_of(
     extra_requirements: Mapping[str, Requirement] = {},
 ) -> Report:
     """`capabilities` must not be skipped. `custom` says that the plan's scenarios are the user's own."""
-    masker = Masker.of(plan.target)
+    masker = plan.target.masker
     report = build_report(
         shlex.join(map(masker.text, plan.target.command)),
         results.spec,

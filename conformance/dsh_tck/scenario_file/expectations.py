@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import combinations
 
+from dsh_tck.config.yaml_file import Where
+from dsh_tck.core.wire import contrast, show
 from dsh_tck.drive.launch import describe_reply
 from dsh_tck.drive.prompt import Prompt
 from dsh_tck.drive.server import Server
@@ -10,8 +12,6 @@ from dsh_tck.scenario_file import patterns
 from dsh_tck.scenario_file.outline import MAIN_SESSION, Outline, Task
 from dsh_tck.scenario_file.prompts import Prompts, Shell
 from dsh_tck.scenario_file.requirements import ANSWER, ORDER, REPLY_USED, TOOL_OFFERED
-from dsh_tck.wire import contrast, show
-from dsh_tck.yaml_file import Where
 
 
 class Expectations:

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from dsh_tck.config.yaml_file import Document, read_yaml
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.wire import Frame
 from dsh_tck.drive.server import Server
-from dsh_tck.errors import UsageError
 from dsh_tck.scenario_file.outline import Outline
 from dsh_tck.scenario_file.player import Player
 from dsh_tck.scenario_file.requirements import REQUIREMENTS
 from dsh_tck.scenarios import Scenario
-from dsh_tck.wire import Frame
-from dsh_tck.yaml_file import Document, read_yaml
 
 ID_PREFIX = "file."
 SUFFIXES = (".yaml", ".yml")

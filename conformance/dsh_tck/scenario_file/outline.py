@@ -7,11 +7,11 @@ on any conformant server, unless it allows `overlap`.
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from dsh_tck import wire
+from dsh_tck.config.yaml_file import Document, Where
+from dsh_tck.core import wire
+from dsh_tck.core.wire import Frame, member, show
 from dsh_tck.drive.prompt import MARKER
 from dsh_tck.scenario_file import patterns
-from dsh_tck.wire import Frame, member, show
-from dsh_tck.yaml_file import Document, Where
 
 MAIN_SESSION = "main"
 

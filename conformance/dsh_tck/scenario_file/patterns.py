@@ -7,10 +7,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 import dsh_spec
-from dsh_tck import wire
-from dsh_tck.transcript import Entry
-from dsh_tck.wire import Json, member, show
-from dsh_tck.yaml_file import Document
+from dsh_tck.config.yaml_file import Document
+from dsh_tck.core import wire
+from dsh_tck.core.transcript import Entry
+from dsh_tck.core.wire import Json, member, show
 
 MODES = ("in_sequence", "with_gaps", "never")
 _OTHER_KINDS = ("running", "idle", "subagent.started", "subagent.finished")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
+from dsh_tck.core.wire import Frame
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
 from dsh_tck.scenario_file.expectations import Expectations
@@ -11,7 +12,6 @@ from dsh_tck.scenario_file.outline import Outline, Task, junk_bytes
 from dsh_tck.scenario_file.prompts import Prompts
 from dsh_tck.scenario_file.requirements import ORDER, REQUIREMENTS
 from dsh_tck.scenarios import shutdown
-from dsh_tck.wire import Frame
 
 ENDINGS = {
     "shutdown": shutdown.shut_down,

@@ -4,11 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from dsh_fake_llm import Gate, Reply, Script, ToolCall, reply_from_data
+from dsh_tck.core.wire import Frame, Json
 from dsh_tck.drive.case import Skipped
 from dsh_tck.drive.prompt import Delegation, Prompt
 from dsh_tck.drive.tools import Tools
 from dsh_tck.scenario_file.outline import Outline, Task
-from dsh_tck.wire import Frame, Json
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dsh_fake_llm import Gate, Reply
+from dsh_tck.core.wire import member
 from dsh_tck.drive.case import Skipped, Stopped, expect, expect_that
 from dsh_tck.drive.prompt import Prompt
 from dsh_tck.drive.server import Server
@@ -18,7 +19,6 @@ from dsh_tck.scenarios.verifiers import (
     hold_turn,
     queue,
 )
-from dsh_tck.wire import member
 
 GET, SET = "session/working-directory/get", "session/working-directory/set"
 

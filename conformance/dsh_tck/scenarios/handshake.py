@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dsh_fake_llm import Reply
+from dsh_tck.core.wire import Json, member, show
 from dsh_tck.drive.case import expect_that
 from dsh_tck.drive.server import Server
 from dsh_tck.scenarios.malformed import Malformed, malformed_params
@@ -16,7 +17,6 @@ from dsh_tck.scenarios.verifiers import (
     expect_ran_in,
     expect_refused,
 )
-from dsh_tck.wire import Json, member, show
 
 SERVER_NAME = "deepseek-harness-sdk-runtime"
 

@@ -5,14 +5,14 @@ import re
 from pathlib import Path
 
 from dsh_fake_llm import FILLER_TEXT, Gate, Reply, Status
-from dsh_tck import wire
+from dsh_tck.core import wire
+from dsh_tck.core.transcript import describe_exit
+from dsh_tck.core.wire import member, show
 from dsh_tck.drive.case import expect, expect_that
 from dsh_tck.drive.oneshot import Finished, Oneshot
 from dsh_tck.drive.prompt import MARKER, PLAIN_TEXT, Prompt
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL
-from dsh_tck.transcript import describe_exit
-from dsh_tck.wire import member, show
 
 ANSWERS = {
     "plain": ([Reply(["The ", "answer."])], "The answer."),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dsh_spec import Spec
-from dsh_tck.wire import Frame, Json, show
+from dsh_tck.core.wire import Frame, Json, show
 
 _SAMPLES: tuple[Json, ...] = (None, "9", 1.5, True, [], {})
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from dsh_fake_llm import Reply
-from dsh_tck import wire
+from dsh_tck.core import wire
+from dsh_tck.core.wire import Frame, member, show
 from dsh_tck.drive.case import Debt, Untested, expect_that
 from dsh_tck.drive.prompt import MARKER
 from dsh_tck.drive.server import ABSENT, Server
@@ -11,7 +12,6 @@ from dsh_tck.drive.session import Session
 from dsh_tck.scenarios.malformed import Malformed, malformed_params
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import INVALID_PARAMS, expect_code, expect_refused, hold_turn
-from dsh_tck.wire import Frame, member, show
 
 TEXTS: dict[str, Sequence[str]] = {
     "white-space": [f"  \n\tCase {MARKER}:  two spaces,\r\n\n\ta tab, and a trailing line feed \n"],

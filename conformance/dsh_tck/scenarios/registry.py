@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 from dsh_spec import Spec
-from dsh_tck.outcome import Outcome, Status
+from dsh_tck.judge.outcome import Outcome, Status
 
 Process = Literal["shared", "exclusive", "uninitialized", "headless"]
 Body = TypeVar("Body", bound=Callable[..., Awaitable[None]])

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from dsh_fake_llm import Reply
+from dsh_tck.core.wire import Json, show
 from dsh_tck.drive.case import Untested
 from dsh_tck.drive.server import ABSENT, UNKNOWN_METHOD, Server
 from dsh_tck.drive.session import Session
-from dsh_tck.rules.rpc import Id
+from dsh_tck.judge.rules.rpc import Id
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import expect_code, expect_refused
-from dsh_tck.wire import Json, show
 
 METHOD_NOT_FOUND = -32601
 IDS: dict[str, Sequence[Id]] = {

@@ -4,13 +4,13 @@ import signal
 from collections.abc import Awaitable, Callable
 
 from dsh_fake_llm import Gate, Reply, Status
+from dsh_tck.core.transcript import describe_exit
 from dsh_tck.drive.case import STARTING, Debt, expect_that
 from dsh_tck.drive.prompt import Prompt
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import hold_tool, hold_turn, queue
-from dsh_tck.transcript import describe_exit
 
 ORDERLY = ("shutdown.answered", "shutdown.exits", "shutdown.exit-code")
 WRAPPER_HINT = " (a wrapper script must `exec` the server)"

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Literal
 
 from dsh_fake_llm import Reply, ToolCall
+from dsh_tck.core.secrets import DUMMY_KEY
+from dsh_tck.core.wire import Json, show
 from dsh_tck.drive.case import Skipped, expect_that
 from dsh_tck.drive.server import Server
 from dsh_tck.drive.session import Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, at_once, result_text
-from dsh_tck.secrets import DUMMY_KEY
-from dsh_tck.wire import Json, show
 
 DONE = Reply("Done.")
 PAIRING = ("tool.call-announced", "tool.one-result", "tool.results-to-model")

@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from dsh_fake_llm import Gate, Reply, Status, ToolCall
+from dsh_tck.core.wire import member, show
 from dsh_tck.drive.case import Untested, expect_that
 from dsh_tck.drive.prompt import Prompt
 from dsh_tck.drive.session import Session
 from dsh_tck.drive.tools import HeldCommand
-from dsh_tck.rules.rpc import Call
-from dsh_tck.wire import member, show
+from dsh_tck.judge.rules.rpc import Call
 
 INVALID_PARAMS = -32602
 UNKNOWN_TOOL = ToolCall("tck_no_such_tool", {"why": "Every server can run a step with this call."})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from click import style
 
-from dsh_tck.reports.text import one_line
+from dsh_tck.core.text import one_line
 from dsh_tck.snapshot.changes import Change, summary
 from dsh_tck.snapshot.folder import Folder
 from dsh_tck.snapshot.recorder import Recording

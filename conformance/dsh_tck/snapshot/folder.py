@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from dsh_tck.errors import UsageError
-from dsh_tck.files import replace_text
+from dsh_tck.config.files import replace_text
+from dsh_tck.config.toml_table import read_table
+from dsh_tck.core.errors import UsageError
 from dsh_tck.scenario_file.loading import is_scenario_file
 from dsh_tck.snapshot.trace import Trace
-from dsh_tck.toml_table import read_table
 
 SUFFIX = ".trace"
 OPTIONS_FILE, OPTIONS_VERSION = "snapshots.toml", 1

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from dsh_tck.rules.rpc import Call
+from dsh_tck.core.wire import Frame, member, string
+from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.snapshot.lines import SessionLines, Wording, type_in
 from dsh_tck.snapshot.overlap import settle_overlaps
 from dsh_tck.snapshot.trace import INDENT, matches
-from dsh_tck.wire import Frame, member, string
 
 MAX_DEPTH = 32
 Family = tuple[list[str], list["Family"]]

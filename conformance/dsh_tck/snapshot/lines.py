@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from dsh_tck.reports.text import one_line
-from dsh_tck.rules.content import tool_result_block
-from dsh_tck.wire import Frame, Json, clip, joined, member, objects, show, string, texts_of
+from dsh_tck.core.text import one_line
+from dsh_tck.core.wire import Frame, Json, clip, joined, member, objects, show, string, texts_of
+from dsh_tck.judge.rules.content import tool_result_block
 
 TEXT_LIMIT = 60
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)

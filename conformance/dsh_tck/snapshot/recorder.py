@@ -9,21 +9,21 @@ import anyio
 
 from dsh_fake_llm import markers_in
 from dsh_spec import Spec
-from dsh_tck import wire
+from dsh_tck.config.target import Target
+from dsh_tck.core import wire
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.secrets import DUMMY_KEY, MASK, Masker
 from dsh_tck.drive.case import Case
 from dsh_tck.drive.connection import Connection
 from dsh_tck.drive.server import UNKNOWN_METHOD, Server
-from dsh_tck.errors import UsageError
-from dsh_tck.outcome import Outcome
-from dsh_tck.rules.rpc import Call
+from dsh_tck.judge.outcome import Outcome
+from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.running.suite import Plan, Results, run_suite
 from dsh_tck.scenarios import Scenario
-from dsh_tck.secrets import DUMMY_KEY, MASK, Masker
 from dsh_tck.snapshot.lanes import request_lane, session_lanes
 from dsh_tck.snapshot.lines import Wording
 from dsh_tck.snapshot.pacing import paced
 from dsh_tck.snapshot.trace import Trace
-from dsh_tck.target import Target
 
 # A server that answers a prompt only after its turn is slow, but its trace is complete.
 _HARMLESS_TO_MISS = {"prompt.returns-at-once"}
@@ -115,7 +115,7 @@ def record(
     results = anyio.run(partial(run_suite, plan, handles_signals=True))
     if results.interrupted_by:
         raise UsageError(f"interrupted by {results.interrupted_by.name}; no snapshot was changed")
-    masker = Masker.of(target)
+    masker = target.masker
     recording = Recording(results.spec.revision, [masker.text(note) for note in _notes(results)])
     outcomes = {outcome.id: outcome for outcome in results.outcomes}
     for name in (scenario.id for scenario in scenarios):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dsh_tck.errors import UsageError
+from dsh_tck.core.errors import UsageError
 from dsh_tck.scenario_file import load_scenarios
 from dsh_tck.scenarios import Scenario
 from dsh_tck.snapshot.folder import Folder

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from dsh_tck.errors import UsageError
+from dsh_tck.core.errors import UsageError
 
 MAGIC, VERSION = "dsh-tck snapshot ", 1
 INDENT = "  "

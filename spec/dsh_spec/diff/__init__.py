@@ -126,6 +126,8 @@ def _requirements(old: Spec, new: Spec) -> Differences:
                 yield unclassified(place, "statement")
             if before.needs != after.needs:
                 yield unclassified(place, "needs")
+            if before.party != after.party:
+                yield unclassified(place, "party")
         elif after:
             yield Difference(place, "added", f"new {after.level}: {after.statement}", effect)
         elif before:

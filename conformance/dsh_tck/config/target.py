@@ -1,0 +1,37 @@
+"""The server under test, and how to start and address it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from dsh_tck.core.secrets import Masker, named_in_file, named_in_value
+from dsh_tck.core.wire import Json
+
+DEFAULT_TIMEOUT, MAX_TIMEOUT = 20.0, 86400
+
+
+@dataclass(frozen=True)
+class Target:
+    command: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict)
+    directory: Path | None = None
+    """Where the command starts. None: the current directory."""
+    provider: str = "deepseek-official"
+    model: str = "deepseek-v4-flash"
+    initialize: Mapping[str, Json] = field(default_factory=dict)
+    """Further members for every valid `initialize`."""
+    timeout: float = DEFAULT_TIMEOUT
+    """How many seconds of silence count as a hang."""
+    jobs: int | None = None
+    """How many of its processes may run at once. None: as many as suits the machine."""
+    tools: Mapping[str, str] = field(default_factory=dict)
+    """The name of the `shell` or `subagent` tool, where discovery would miss it."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The text of files to place in the throwaway home, by relative path."""
+
+    @cached_property
+    def masker(self) -> Masker:
+        """Knows the secrets in the environment, the command, the `initialize` members and the files."""
+        in_files = (pair for text in self.files.values() for pair in named_in_file(text))
+        return Masker(self.env, self.command, [*named_in_value(dict(self.initialize)), *in_files])

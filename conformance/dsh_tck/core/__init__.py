@@ -1,0 +1,1 @@
+"""What every layer speaks of: errors, frames, the transcript, findings and secrets."""

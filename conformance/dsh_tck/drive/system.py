@@ -1,0 +1,143 @@
+"""An operating-system process and its pipes.
+
+Invariants: no call blocks on the process, whatever it does; its exit is noticed although another
+process may still hold its pipes; `kill` is synchronous, so it works while a task is being cancelled.
+"""
+
+import array
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import termios
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from dsh_tck.core.errors import cannot_start
+
+RUN_VARIABLE = "TCK_RUN_ID"
+"""Every process of a run inherits it, which lets `kill_strays` find those that have detached."""
+
+_READ_BYTES = 1 << 16
+_PIECE_POLL_SECONDS = 0.001
+
+
+def kill_strays(run_id: str) -> None:
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(RUN_VARIABLE) == run_id:
+                process.kill()
+
+
+async def read_some(descriptor: int) -> bytes:
+    """The next bytes of a non-blocking pipe; none at its end."""
+    while True:
+        await anyio.wait_readable(descriptor)
+        with suppress(BlockingIOError):
+            return os.read(descriptor, _READ_BYTES)
+
+
+class Process:
+    def __init__(self, command: list[str], env: dict[str, str], directory: Path | None) -> None:
+        pipe = subprocess.PIPE
+        try:
+            self._popen = subprocess.Popen(
+                command,
+                0,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                env=env,
+                cwd=directory,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise cannot_start(command[0], error) from None
+        assert self._popen.stdin and self._popen.stdout and self._popen.stderr
+        self._stdin = self._popen.stdin
+        self._pipes = (self._stdin, self._popen.stdout, self._popen.stderr)
+        self.stdout, self.stderr = self._popen.stdout.fileno(), self._popen.stderr.fileno()
+        for stream in self._pipes:
+            os.set_blocking(stream.fileno(), False)
+        self.stdin_inode = os.fstat(self._stdin.fileno()).st_ino if sys.platform == "linux" else None
+        self._outbox: deque[tuple[bytes, bool] | None] = deque()
+        self._has_mail = anyio.Event()
+
+    def write(self, pieces: Iterable[bytes]) -> None:
+        """Each piece after the first is written once the process has read the one before."""
+        self._outbox.extend((piece, index > 0) for index, piece in enumerate(pieces))
+        self._has_mail.set()
+
+    def close_stdin(self) -> None:
+        self._outbox.append(None)
+        self._has_mail.set()
+
+    async def feed_stdin(self, on_progress: Callable[[], None]) -> None:
+        with suppress(BrokenPipeError):  # what the process does next shows whose fault that is
+            while True:
+                if not self._outbox:
+                    self._has_mail = anyio.Event()
+                    await self._has_mail.wait()
+                elif mail := self._outbox.popleft():
+                    await self._deliver(*mail, on_progress)
+                else:
+                    self._stdin.close()
+                    return
+
+    async def _deliver(self, data: bytes, apart: bool, on_progress: Callable[[], None]) -> None:
+        descriptor, unread, rest = self._stdin.fileno(), array.array("i", [0]), memoryview(data)
+        while apart and fcntl.ioctl(descriptor, termios.FIONREAD, unread) == 0 and unread[0]:
+            await anyio.sleep(_PIECE_POLL_SECONDS)  # nothing signals that a pipe has been emptied
+        while rest:
+            try:
+                rest = rest[os.write(descriptor, rest) :]
+            except BlockingIOError:
+                await anyio.wait_writable(descriptor)
+                on_progress()
+
+    @staticmethod
+    async def drain(descriptor: int, consume: Callable[[bytes], None]) -> None:
+        while data := await read_some(descriptor):
+            consume(data)
+
+    @property
+    def is_running(self) -> bool:
+        return self._popen.returncode is None
+
+    async def exit_code(self) -> int:
+        limiter = anyio.CapacityLimiter(1)  # the shared one would cap the number of processes
+        return await anyio.to_thread.run_sync(self._popen.wait, abandon_on_cancel=True, limiter=limiter)
+
+    def send_signal(self, number: signal.Signals) -> None:
+        with suppress(ProcessLookupError):
+            if self.is_running:
+                os.kill(self._popen.pid, number)
+
+    def kill(self) -> None:
+        """Ends the process, its group, and its descendants in other groups."""
+        descendants = self._descendants() if self.is_running else []
+        with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+            os.killpg(self._popen.pid, signal.SIGKILL)
+        for pid in descendants:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+
+    def _descendants(self) -> list[int]:
+        import psutil
+
+        with suppress(psutil.Error):
+            return [child.pid for child in psutil.Process(self._popen.pid).children(recursive=True)]
+        return []
+
+    def release(self) -> None:
+        self.kill()
+        self._popen.wait()
+        for stream in self._pipes:
+            stream.close()

@@ -1,0 +1,1 @@
+"""Findings as a pure function of transcripts: rules, oracle, revision detection and causes."""

@@ -1,0 +1,107 @@
+"""How a turn ended, and what the server did about the model's failures."""
+
+from itertools import pairwise
+
+from dsh_fake_llm import Reply, Status
+from dsh_tck.core.wire import member, show
+from dsh_tck.drive.launch import describe_reply
+from dsh_tck.judge.oracle.checker import Checker
+from dsh_tck.judge.rules.records import Turn
+
+CODE_OF_FAULT = {
+    "400": "INVALID_REQUEST",
+    "401": "AUTH",
+    "402": "QUOTA",
+    "429": "RATE_LIMIT",
+    "5xx": "SERVER",
+    "reset": "TRANSPORT",
+    "reset-before": "TRANSPORT",
+    "empty": "EMPTY_RESPONSE",
+    "truncate": "STREAM_CLOSED",
+    "malformed": "MALFORMED_RESPONSE",
+}
+PASSING_FAULTS = ("429", "5xx", "reset", "reset-before", "empty")
+LASTING_FAULTS = ("400", "401", "402")
+SHOULD_BE_NOTICED = {"no-finish-reason": "model.no-finish-reason", "error-event": "model.error-event"}
+LONGEST_RETRY_AFTER = 10
+CLOCK_TOLERANCE = 0.05
+
+
+def fault_kind(reply: Reply) -> str:
+    if isinstance(reply.fault, Status):
+        return "5xx" if reply.fault.code >= 500 else str(reply.fault.code)
+    return reply.fault or ("empty" if reply.fails else "")
+
+
+def _retry_after(reply: Reply) -> int:
+    headers = reply.fault.headers if isinstance(reply.fault, Status) else {}
+    value = next((value for name, value in headers.items() if name.lower() == "retry-after"), "")
+    return int(value) if value.isdecimal() else 0
+
+
+def compare_retries(checker: Checker) -> None:
+    exchanges, turn = checker.prompt.exchanges, checker.prompt.turn
+    may_be_woken = len(list(checker.prompt.family())) > 1  # a child's notice looks much like a retry
+    for failed, following in pairwise([*exchanges, None]):
+        assert failed is not None
+        kind, delay, what = fault_kind(failed.reply), _retry_after(failed.reply), describe_reply(failed.reply)
+        # These checks leave the prompt sound: its turn is what the script says either way.
+        check, session = checker.case.check, checker.prompt.session
+        at = turn.ended_at if turn else None
+        was_noticed = following is not None or (turn is not None and turn.outcome == "error")
+        if kind in PASSING_FAULTS and was_noticed and failed.attempt == 1 and delay <= LONGEST_RETRY_AFTER:
+            check("model.retries", bool(following), f"a retry after: {what}", "none", at=at, session=session)
+        if kind in LASTING_FAULTS and not may_be_woken:
+            check(
+                "model.no-futile-retry",
+                not following,
+                f"no retry after: {what}",
+                "a retry",
+                at=at,
+                session=session,
+            )
+        if following is not None and delay:
+            waited = following.time - failed.time
+            expected, actual = f"a retry after {delay} s or more", f"one after {waited:.2f} s"
+            check(
+                "model.retry-after",
+                waited >= delay - CLOCK_TOLERANCE,
+                expected,
+                actual,
+                at=at,
+                session=session,
+            )
+
+
+def compare_outcome(checker: Checker, turn: Turn) -> bool:
+    """Whether the turn ended as its last reply demands."""
+    reply, at = checker.prompt.exchanges[-1].reply, turn.ended_at
+    actual = turn.ending
+    if turn.outcome is None:
+        checker.prompt.is_sound &= not reply.fails
+        return not reply.fails  # the rules report a turn/end that is missing or has no reason
+    if not reply.fails:
+        requirement, outcome = (
+            ("turn.max-tokens", "max-tokens") if reply.length else ("turn.completed", "completed")
+        )
+        expected = f"turn/end with {outcome} after: {describe_reply(reply)}"
+        if reply.calls and not reply.length:
+            return True  # the script has no more steps, or the tool checks have reported it
+        return checker.holds(requirement, turn.outcome == outcome, expected, actual, at)
+    kind = fault_kind(reply)
+    checker.case.exercise("model.failure-ends-turn")
+    requirement = SHOULD_BE_NOTICED.get(kind, "model.failure-is-error")
+    expected = f"turn/end with error after: {describe_reply(reply)}"
+    if kind not in CODE_OF_FAULT and kind not in SHOULD_BE_NOTICED:
+        return turn.outcome == "error"  # other statuses are free
+    if not checker.holds(requirement, turn.outcome == "error", expected, actual, at):
+        return False
+    if kind in CODE_OF_FAULT and isinstance(code := member(turn.error, "code"), str):
+        is_right, expected = (
+            code == CODE_OF_FAULT[kind],
+            f"{CODE_OF_FAULT[kind]} after: {describe_reply(reply)}",
+        )
+        checker.case.check(
+            "model.error-codes", is_right, expected, show(code), at=at, session=checker.prompt.session
+        )
+    return True

@@ -1,0 +1,143 @@
+"""The tool calls of a turn: announced as the model made them, answered, and passed back."""
+
+import json
+from collections import Counter
+from functools import partial
+
+from dsh_fake_llm import Exchange, Request, ToolCall
+from dsh_tck.core import wire
+from dsh_tck.core.wire import contrast, show
+from dsh_tck.drive.prompt import Command, InvalidCall
+from dsh_tck.judge.oracle.checker import Checker
+from dsh_tck.judge.rules.records import ToolUse, Turn
+
+
+def _is_object(arguments: str) -> bool:
+    try:
+        return isinstance(wire.parse(arguments), dict)
+    except ValueError:
+        return False
+
+
+def compare(checker: Checker, turn: Turn) -> bool:
+    """Whether the turn got past its tool calls, so that its end can be held to the script."""
+    calls = list(checker.prompt.issued_calls())
+    ids = Counter(issued.id for _, _, issued, _ in calls)
+    for exchange, scripted, issued, use in calls:
+        doubt = _doubt(exchange, ids)
+        went_on = _next_request(checker, exchange)
+        if doubt is not None:
+            checker.case.exercise(doubt)
+            checker.prompt.is_sound = False  # the history may hold such calls in any form
+            if turn.outcome in ("error", None) and went_on is None:
+                return False
+        if not _compare_announcement(checker, issued, use, turn, exact=doubt is None):
+            return False
+        assert use is not None
+        requirement, is_error = _expected_result(exchange, scripted, issued)
+        if went_on is None:
+            _report_early_end(checker, exchange, turn, doubt)
+            return False
+        if use.result is not None and is_error is not None:
+            expected, actual = (
+                f"isError {show(is_error)}",
+                f"{show(use.result.is_error)}: {show(use.result.text)}",
+            )
+            checker.holds(requirement, use.result.is_error == is_error, expected, actual, use.result.at)
+        if doubt is None:
+            _compare_delivery(checker, scripted, issued, use, went_on)
+    return True
+
+
+def _report_early_end(checker: Checker, exchange: Exchange, turn: Turn, doubt: str | None) -> None:
+    """A bad call takes the blame, unless the server stops after good ones too."""
+    verdicts = map(partial(_expected_result, exchange), exchange.reply.calls, exchange.calls)
+    stimulus = doubt or next((requirement for requirement, is_error in verdicts if is_error), None)
+    expected = "another model request, with the tool results"
+    checker.holds("tool.results-to-model", False, expected, f"turn/end with {turn.ending}", stimulus=stimulus)
+
+
+def _doubt(exchange: Exchange, ids: Counter[str | None]) -> str | None:
+    """The requirement under which a reply's calls may end the turn with an error."""
+    if not all(_is_object(call.raw_arguments) for call in exchange.calls):
+        return "tool.non-object-arguments"
+    return "tool.repeated-ids" if any(ids[call.id] > 1 for call in exchange.calls) else None
+
+
+def _next_request(checker: Checker, exchange: Exchange) -> Exchange | None:
+    exchanges = checker.prompt.script.exchanges
+    return next(iter(exchanges[exchanges.index(exchange) + 1 :]), None)
+
+
+def _compare_announcement(
+    checker: Checker, issued: ToolCall, use: ToolUse | None, turn: Turn, exact: bool
+) -> bool:
+    if use is None:
+        expected, actual = (
+            f"tool/call with callId {show(issued.id)}",
+            show([other.id for other in turn.tools]),
+        )
+        return checker.holds("tool.call-announced", False, expected, f"the call ids {actual}")
+    if exact:
+        sent = [issued.name, issued.raw_arguments]
+        # A member that is no string is for the schema to report.
+        seen = [a if isinstance(a, str) else b for a, b in zip((use.name, use.arguments), sent, strict=True)]
+        checker.equal("tool.call-announced", seen, sent, use.at)
+    return True
+
+
+def _expected_result(exchange: Exchange, scripted: ToolCall, issued: ToolCall) -> tuple[str, bool | None]:
+    """The requirement that decides `isError`, and the value; None where the kit cannot know."""
+    if not _is_object(issued.raw_arguments):
+        return "tool.non-object-arguments", True if issued.raw_arguments.strip() else None
+    if not exchange.is_forgotten and all(tool.name != issued.name for tool in exchange.request.tools):
+        return "tool.unknown-is-error", True
+    if isinstance(scripted, InvalidCall):
+        return "tool.invalid-arguments", True
+    return "tool.output", False if isinstance(scripted, Command) else None
+
+
+def _compare_delivery(
+    checker: Checker, scripted: ToolCall, issued: ToolCall, use: ToolUse, following: Exchange
+) -> None:
+    prints = scripted.prints if isinstance(scripted, Command) else ""
+    if use.result is not None and prints and not use.result.is_error:
+        expected, actual = f"a result that holds {show(prints)}", show(use.result.text)
+        if not checker.holds("tool.output", prints in use.result.text, expected, actual, use.result.at):
+            return
+    if use.result is None or (prints and use.result.is_error):
+        return
+    last = checker.prompt.exchanges[-1]
+    for exchange in dict.fromkeys((following, last if last.step > following.step else following)):
+        if not exchange.is_forgotten:
+            fault = _delivery_fault(exchange.request, issued, prints)
+            expected = f"each later model request to hold the call {show(issued.id)} and its result {prints}"
+            checker.holds("tool.results-to-model", not fault, expected.rstrip(), fault, use.result.at)
+
+
+def _delivery_fault(request: Request, issued: ToolCall, prints: str) -> str:
+    call = next(
+        (call for message in request.messages for call in message.calls if call.id == issued.id), None
+    )
+    result = next((message.text for message in request.messages if message.call_id == issued.id), None)
+    if call is None or result is None:
+        return "no such call" if call is None else "no result"
+    # Arguments may have been parsed and written again, which can change a number but no text.
+    sent, kept = (wire.parse_or_none(c.raw_arguments.encode(errors="replace")) for c in (issued, call))
+    texts = {name: value for name, value in sent.items() if isinstance(value, str)}
+    if call.name != issued.name or any(wire.member(kept, name) != value for name, value in texts.items()):
+        return f"the call as {show(call.name)} with {wire.clip(call.raw_arguments)}"
+    return "" if prints in result or json.dumps(prints)[1:-1] in result else f"the result {show(result)}"
+
+
+def compare_extras(checker: Checker, turn: Turn) -> None:
+    """Calls that the model never made, or made in an attempt that failed."""
+    scripted = [use for _, _, _, use in checker.prompt.issued_calls()]
+    cut_off = {
+        call.id for exchange in checker.prompt.delivered if exchange.reply.length for call in exchange.calls
+    }
+    for use in turn.tools:
+        if not any(use is other for other in scripted) and isinstance(use.id, str) and use.id not in cut_off:
+            expected, actual = contrast([other.id for other in scripted if other], [u.id for u in turn.tools])
+            checker.holds("tool.call-announced", False, f"the calls {expected}", actual, use.at)
+            return

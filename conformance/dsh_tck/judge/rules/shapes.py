@@ -1,0 +1,93 @@
+"""Holds frames against the schemas, and notes what the schemas do not declare."""
+
+from collections.abc import Callable, Iterable
+
+from dsh_spec import Spec, Violation
+from dsh_tck.core.findings import Ledger
+from dsh_tck.core.wire import Frame, Json, clip, member, string, whole
+
+MAX_UNDECLARED = 200
+
+REQUIREMENT_OF_NOTIFICATION = {
+    "session.event": "event.envelope",
+    "session.status": "status.shape",
+    "subagent.started": "subagent.shape",
+    "subagent.finished": "subagent.shape",
+}
+# A wrong count is for the rule that counts to report, although the schema sees it too.
+COUNTERS = {("event", "seq"), ("data", "turn"), ("data", "step")}
+
+
+def _pointer(path: Iterable[str | int]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+
+
+class Shapes:
+    def __init__(self, spec: Spec, ledger: Ledger) -> None:
+        self._spec = spec
+        self._ledger = ledger
+        self._quick: dict[tuple[str, str | None], Callable[[object], bool]] = {}
+        self.undeclared: set[str] = set()
+
+    def notification(self, frame: Frame, method: str, event_type: str | None, session: str | None) -> None:
+        quick = self._quick.get((method, event_type))
+        if quick is None:
+            if method not in self._spec.notifications:
+                self._note("notification", [method])
+                self._hold("rpc.envelope", "jsonrpc/notification", frame, "a notification", session)
+                return
+            if event_type is not None and event_type not in self._spec.events:
+                self._note("event", [event_type])
+                event_type = None
+            quick = self._quick.get((method, event_type)) or self._first_of_its_kind(method, event_type)
+        if not quick(frame):
+            self._look_closely(frame, method, event_type, session)
+
+    def _first_of_its_kind(self, method: str, event_type: str | None) -> Callable[[object], bool]:
+        self._ledger.exercised.add(REQUIREMENT_OF_NOTIFICATION.get(method, "rpc.envelope"))
+        if event_type is not None:
+            self._ledger.exercised.add("event.shape")
+        quick = self._quick[method, event_type] = self._spec.closed_notification_check(method, event_type)
+        return quick
+
+    def _look_closely(self, frame: Frame, method: str, event_type: str | None, session: str | None) -> None:
+        requirement = REQUIREMENT_OF_NOTIFICATION.get(method, "rpc.envelope")
+        params = frame.get("params")
+        self._hold("rpc.envelope", "jsonrpc/notification", frame, "a notification", session)
+        self._hold(requirement, f"notification/{method}", params, method, session)
+        if event_type is not None:
+            self._hold("event.shape", f"event/{event_type}", member(params, "event"), event_type, session)
+
+    def request(self, frame: Frame) -> None:
+        self._note("server request", [string(frame["method"]) or "?"])
+        self._hold("rpc.envelope", "jsonrpc/request", frame, "a request", None)
+
+    def response(self, frame: Frame) -> None:
+        self._hold("rpc.envelope", "jsonrpc/response", frame, "a response", None)
+
+    def result(self, method: str, result: Json, session: str | None) -> None:
+        if method in self._spec.methods:
+            self._hold("rpc.result-shape", f"result/{method}", result, f"the result of {method}", session)
+
+    def _hold(self, requirement: str, schema: str, value: Json, subject: str, session: str | None) -> None:
+        self._ledger.exercised.add(requirement)
+        if self._spec.closed_check(schema)(value):
+            return
+        self._note("member", (f"{schema}: {path}" for path in self._spec.undeclared(schema, value)))
+        if self._ledger.has(session, requirement):
+            return  # explaining is slow, and a flood of bad frames has one cause
+        faults = [v for v in self._spec.violations(schema, value) if not self._is_miscount(v, value)]
+        if faults:
+            expected = "; ".join(f"{_pointer(v.path) or 'the value'}: {v.expected}" for v in faults[:3])
+            actual = "; ".join(f"{_pointer(v.path) or 'the value'}: {v.actual}" for v in faults[:3])
+            self._ledger.report(session, requirement, f"in {subject}, {expected}", actual)
+
+    @staticmethod
+    def _is_miscount(violation: Violation, value: Json) -> bool:
+        path = violation.path
+        return path in COUNTERS and whole(member(value, *map(str, path))) in (0, -1)
+
+    def _note(self, kind: str, names: Iterable[str]) -> None:
+        for name in names:
+            if len(self.undeclared) < MAX_UNDECLARED:
+                self.undeclared.add(f"{kind} {clip(name)}")

@@ -1,0 +1,1 @@
+"""From outcomes to the status of each requirement, and to a comparison with the baseline."""
