@@ -16,7 +16,7 @@ def _line(word: str, text: str, colour: str) -> str:
     return f"{style(word.ljust(10), fg=colour)} {one_line(text)}"
 
 
-class Comparison:
+class SnapshotCheck:
     def __init__(self, folder: Folder, recording: Recording) -> None:
         self._folder, self._recording = folder, recording
         traces, stored = recording.traces, folder.stored

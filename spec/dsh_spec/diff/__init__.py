@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dsh_spec.diff.compare import Comparison
+from dsh_spec.diff.compare import SchemaComparer
 from dsh_spec.diff.difference import Difference, Differences, Effect, Place, effect_of, unclassified
 from dsh_spec.frames import declaring
 from dsh_spec.spec import Spec
@@ -92,7 +92,7 @@ def _schema(name: str, old: Spec, new: Spec) -> Differences:
         # An event that starts to constrain `seq`, say, has not gained a member.
         inherited = old.envelope_members if family == "event" else ()
         old_schema, new_schema = declaring(before.schema, inherited), declaring(after.schema, inherited)
-        yield from Comparison(before, after).differences(old_schema, new_schema, Place(name))
+        yield from SchemaComparer(before, after).differences(old_schema, new_schema, Place(name))
 
 
 def _methods(old: Spec, new: Spec) -> Differences:

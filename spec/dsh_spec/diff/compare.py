@@ -26,7 +26,7 @@ _OF_CONTENTS = ("required", "properties", "additionalProperties", "items")
 _UNDERSTOOD = frozenset({"$ref", "allOf", "if", "then", "else", *_OF_CONTENTS, *LIMITS})
 
 
-class Comparison:
+class SchemaComparer:
     """Compares parts of two linked schemas, resolving the references of each in its own `$defs`."""
 
     def __init__(self, old: Linked, new: Linked) -> None:
