@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from dsh_tck.config.baseline_file import Baseline, load_baseline
 from dsh_tck.core.errors import UsageError
 from dsh_tck.judge.outcome import Outcome
-from dsh_tck.verdict.baseline import Baseline, load_baseline
+from dsh_tck.verdict.baseline import compare
 from dsh_tck.verdict.baseline_update import update_baseline
 from tests.gate.support import (
     FROZEN,
@@ -32,7 +33,7 @@ def run(*changes, untested=("tool.output",), **options):
 
 
 def differences(report, baseline=BASELINE, **options):
-    comparison = baseline.compare(report, **options)
+    comparison = compare(baseline, report, **options)
     assert comparison.holds == (not comparison.new and not comparison.stale)
     return [*(f"new {item}" for item in comparison.new), *(f"stale {item}" for item in comparison.stale)]
 
@@ -122,7 +123,7 @@ def test_a_first_update_makes_the_gate_green_and_a_second_changes_nothing(tmp_pa
     update_baseline(Baseline(path), report)
     text, baseline = path.read_text(), load_baseline(path)
     assert (baseline.revision, differences(report, baseline)) == ("0.1.0", [])
-    assert len(baseline.compare(report).known) == 5
+    assert len(compare(baseline, report).known) == 5
     update_baseline(baseline, report)
     assert path.read_text() == text
 
@@ -183,9 +184,12 @@ def test_a_write_that_breaks_off_leaves_the_old_file(tmp_path, monkeypatch):
     [
         ("", "version is missing"),
         ("version = 2\nnovel = 1", "upgrade"),
-        ("version = 1", "revision is missing"),
+        ("version = 1", "the file needs revision"),
         (HEAD + "[known]", "[[known]] tables"),
-        (HEAD + '[[known]]\nrequirement = "x"', "number 1: scenarios is missing"),
+        (HEAD + '[[known]]\nrequirement = "x"', "number 1: an item of known needs scenarios"),
+        (HEAD + '[[known]]\nrequirement = "x"\nscenarios = []', "number 1: scenarios must not be empty"),
+        (HEAD + '[[known]]\nstatus = "untested"', "needs requirement"),
+        (HEAD + '[[known]]\nstatus = "untested"\nrequirement = "x"\nscenarios = ["a"]', "does not go with"),
         (HEAD + '[[known]]\nscenario = "x"', "did you mean scenarios?"),
         (HEAD + '[[known]]\nstatus = "skipped"', "did you mean skip?"),
         (HEAD + '[[known]]\nstatus = "skip"\nrequirement = "x"', "does not go with"),
@@ -196,3 +200,23 @@ def test_a_mistake_is_named_with_its_file(tmp_path, text, message):
     with pytest.raises(UsageError, match=r"baseline\.toml") as raised:
         written(tmp_path, text)
     assert message in str(raised.value)
+
+
+def test_an_empty_value_counts_as_left_out(tmp_path):
+    text = """known = [
+        {status = "", suite = "", requirement = "x", scenarios = ["a"]},
+        {status = "skip", requirement = "", scenarios = ["a"]},
+        {status = "untested", requirement = "x", scenarios = []},
+    ]"""
+    entries = written(tmp_path, HEAD + text).entries
+    assert [entry.status for entry in entries] == ["fail", "skip", "untested"]
+    assert entries[0].suite == "server"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_that_windows_saved_is_read_and_updated(tmp_path, encoding):
+    path = tmp_path / "baseline.toml"
+    path.write_text((FROZEN / "baseline.toml").read_text(), encoding=encoding, newline="\r\n")
+    assert load_baseline(path).entries == BASELINE.entries
+    update_baseline(load_baseline(path), run())
+    assert load_baseline(path).entries == BASELINE.entries

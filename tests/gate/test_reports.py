@@ -6,8 +6,9 @@ import jsonschema
 import pytest
 from click import unstyle
 
+from dsh_tck.config.baseline_file import load_baseline
 from dsh_tck.reports import html, json_report, junit, markdown, terminal
-from dsh_tck.verdict.baseline import load_baseline
+from dsh_tck.verdict.baseline import compare
 from dsh_tck.verdict.report import Report
 from tests.gate.support import (
     FROZEN,
@@ -29,7 +30,7 @@ FORMATS = [terminal, json_report, junit, markdown, html]
 
 def gated(*outcomes, untested=("tool.output",)) -> Report:
     report = report_from(failing("a", MUST), skipped("c"), passing("queue.x"), *outcomes, untested=untested)
-    report.baseline = load_baseline(FROZEN / "baseline.toml").compare(report)
+    report.baseline = compare(load_baseline(FROZEN / "baseline.toml"), report)
     return report
 
 

@@ -1,7 +1,11 @@
+import subprocess
+import sys
+
 import pytest
 
 from dsh_tck.config.settings import load_settings
-from dsh_tck.config.target import Target
+from dsh_tck.config.target import MAX_TIMEOUT, Target
+from dsh_tck.config.validation import load_schema
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.secrets import Masker
 from dsh_tck.core.wire import clip
@@ -55,21 +59,33 @@ def test_pyproject_is_read_as_windows_saves_it_but_not_beside_the_other_file(tmp
     [
         ("comand = 'x'", "did you mean command?"),
         ("headless_command = 'x'", "did you mean headless-command?"),
-        ("tools.shel = 'x'", "tools.shel is not a known key; did you mean shell?"),
+        ("tools.shel = 'x'", '[tools]: unknown key "shel"; did you mean shell?'),
         ("capabilities = ['subagents']", "did you mean subagent?"),
         ("[tool.dsh-tck]", "drop the [tool.dsh-tck] header"),
         ("[env]\nA = 'b'\nbaseline = 'x'", "move it above"),
         ("version = 2", "upgrade"),
         ("revision = '0.1'", "must be one of 0.1.0"),
         ("revision = '0.1.0'\nspec = 'x'", "cannot go with revision"),
-        ("timeout = nan", "timeout must be a number of seconds"),
+        ("timeout = nan", "timeout: must be a number of seconds"),
         ("timeout = true", "timeout must be a number"),
-        ("provider = ''", "provider is empty"),
+        ("provider = ''", "provider must not be empty"),
         ("jobs = 0", "at least 1"),
         ("strict = 'yes'", "true or false"),
-        ("command = ['a', 1]", "list of texts"),
+        ("command = ['a', 1]", "an item of command must be text; put it in quotes"),
         ('command = "a \'b"', "no closing quotation"),
-        ("env.A = true", "env.A must be text"),
+        ("env.A = true", "[env]: A must be text"),
+        ("env.A = 3.00", "[env]: A must be text"),
+        ("[env]\nstrict = true", "move it above"),
+        ("timeout = inf", "timeout: must be a number of seconds"),
+        ("timeout = 0", "timeout: must be a number of seconds"),
+        ("model = 2020-01-01", "model must be text"),
+        ('command = ["a\\u0000"]', "NUL"),
+        ("initialize.cwd = 'x'", "the kit's to choose"),
+        ("tools.shell = true", "or false if the server has no such tool"),
+        ("tools.shell = false\ncapabilities = ['shell']", "requires shell, but tools.shell is false"),
+        ("tools.subagent = false\ncapabilities = ['nested-subagent']", "tools.subagent is false"),
+        ("side-requests = 'title'", "side-requests must be a list"),
+        ("side-requests = ['title', ' ']", "an item of side-requests: must not be blank"),
         ("env.'A=B' = 'c'", "cannot be an environment variable"),
         ("initialize.when = 2020-01-01", "no JSON form"),
         ("initialize.model = 'x'", "top-level"),
@@ -87,6 +103,86 @@ def test_a_mistake_is_named_with_its_file(tmp_path, text, message):
     with pytest.raises(UsageError, match=r"dsh-tck\.toml") as raised:
         load_settings(tmp_path)
     assert message in str(raised.value)
+
+
+def loaded(tmp_path, text):
+    (tmp_path / "dsh-tck.toml").write_text(text)
+    return load_settings(tmp_path)
+
+
+def test_a_tool_can_be_declared_absent(tmp_path):
+    settings = loaded(tmp_path, "capabilities = ['shell']\ntools = {shell = 'run', subagent = false}")
+    assert settings.server.tools == {"shell": "run", "subagent": None}
+
+
+def test_side_requests(tmp_path):
+    assert load_settings(tmp_path).server.side_requests == ()
+    settings = loaded(tmp_path, "side-requests = ['small-model', 'Write a title']")
+    assert settings.target(["server"]).side_requests == ("small-model", "Write a title")
+
+
+def test_the_file_and_the_option_have_the_same_longest_timeout():
+    assert load_schema("settings")["properties"]["timeout"]["maximum"] == MAX_TIMEOUT
+
+
+def test_no_setting_is_taken_for_a_variable(tmp_path):
+    for key in load_schema("settings")["properties"]:
+        with pytest.raises(UsageError, match="move it above"):
+            loaded(tmp_path, f"[env]\n{key} = 'x'")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[tool.dsh-tck]\njobs = 'x'", "pyproject.toml: [tool.dsh-tck]: jobs must be a whole number"),
+        ("[tool.dsh-tck.env]\nA = []", "pyproject.toml: [tool.dsh-tck.env]: A must be text"),
+        ("[tool.dsh_tck]", "did you mean [tool.dsh-tck]?"),
+        ("[[tool.dsh-tck]]", "dsh-tck must be a table"),
+    ],
+)
+def test_a_mistake_in_pyproject_is_named_with_its_table(tmp_path, text, message):
+    (tmp_path / "pyproject.toml").write_text(text)
+    with pytest.raises(UsageError) as raised:
+        load_settings(tmp_path)
+    assert message in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "env = 'KEY=hunter2'",
+        "env = ['KEY=hunter2']",
+        "env.KEY = ['hunter2']",
+        "env.KEY = hunter2",
+        'env.KEY = "hunter2\\u0000"',
+        "env.'KEY=hunter2' = ''",
+        "env.'KEY=hunter2' = true",
+        "command = [['--token', 'hunter2']]",
+        'command = "server --token \'hunter2"',
+        "initialize.model = {key = 'hunter2'}",
+        "files.config.yml = 'key: hunter2'",
+        "capabilities = [{key = 'hunter2'}]",
+        "version = {key = 'hunter2'}",
+        "tool.dsh-tck.env.KEY = 'hunter2'",
+    ],
+)
+def test_an_error_repeats_no_secret(tmp_path, text):
+    with pytest.raises(UsageError) as raised:
+        loaded(tmp_path, text)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_validators_are_imported_only_when_needed(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[tool.other]")
+    program = f"""
+import pathlib, sys
+from dsh_tck.config.settings import load_settings
+load_settings()
+assert "jsonschema_rs" not in sys.modules
+load_settings(pathlib.Path({str(FROZEN.resolve())!r}))
+assert "jsonschema" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 def test_secrets_are_found_wherever_a_target_holds_them():

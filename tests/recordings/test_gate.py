@@ -46,10 +46,10 @@ def test_only_a_listed_break_passes_and_an_unused_entry_is_reported(tck, exporte
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[breaks]", "there is no version"),
-        ("version = 2", "version is 2"),
-        ("version = 1\n[brakes]", "unknown key 'brakes'"),
-        ('version = 1\n[breaks]\n"a:removed" = " "', "a:removed needs a reason"),
+        ("[breaks]", "version is missing; this kit reads version 1"),
+        ("version = 2", "version 2 is not supported"),
+        ("version = 1\n[brakes]", 'unknown key "brakes"; did you mean breaks?'),
+        ('version = 1\n[breaks]\n"a:removed" = " "', "a:removed: needs a reason"),
         ("version = 1\n[breaks]\na:removed = 'why'", "not valid TOML"),
     ],
 )

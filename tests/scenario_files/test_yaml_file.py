@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_tck.config.yaml_file import MAX_BYTES, dump_yaml, parse_yaml, read_yaml
+from dsh_tck.config.yaml_file import MAX_BYTES, parse_yaml, read_yaml
+from dsh_tck.config.yaml_writer import dump_yaml
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.wire import joined
 
@@ -71,7 +72,7 @@ def test_files_as_editors_save_them(encoding, newline):
         ("text:", "1: text must be text, but is empty"),
         ("flag: no", '1: flag must be true or false, not "no"'),
         ("count: 010", '1: count must be a whole number, not "010"'),
-        ("count: 0", "1: count: 0 is less than the minimum of 1"),
+        ("count: 0", "1: count must be at least 1"),
         ("count: 1\ntext: a: b", "2: not YAML: mapping values are not allowed here"),
         ("free:\n\t- a", "2: not YAML"),
         ("text: a\n---\ntext: b", "3: a second document"),

@@ -9,19 +9,15 @@ from pathlib import Path, PurePosixPath
 
 import dsh_spec
 from dsh_spec import Spec
-from dsh_tck.config.target import DEFAULT_TIMEOUT, MAX_TIMEOUT, Target
-from dsh_tck.config.toml_table import Table, read_table
+from dsh_tck.config.document import Document
+from dsh_tck.config.target import DEFAULT_TIMEOUT, Target
+from dsh_tck.config.toml_file import TomlDocument, read_toml
+from dsh_tck.config.validation import load_schema, validate
 from dsh_tck.core.errors import UsageError
-from dsh_tck.core.wire import Json
+from dsh_tck.core.wire import Json, member
 
-FILE_NAME, VERSION = "dsh-tck.toml", 1
-TOOLS = ("shell", "subagent")
+FILE_NAME = "dsh-tck.toml"
 NESTED_SUBAGENT = "nested-subagent"
-CAPABILITIES = (*TOOLS, NESTED_SUBAGENT)
-KEYS = (
-    *("version", "command", "headless-command", "env", "pass-env", "revision", "spec", "provider", "model"),
-    *("initialize", "timeout", "jobs", "strict", "tools", "files", "capabilities", "baseline"),
-)
 
 
 @dataclass(frozen=True)
@@ -81,107 +77,111 @@ def load_settings(directory: Path | None = None) -> Settings:
     """The settings in `directory`, by default the current one. With no file there, the defaults."""
     folder = directory or Path()
     own, project = folder / FILE_NAME, folder / "pyproject.toml"
-    tool = read_table(project).table("tool") if project.is_file() else Table({}, "")
-    if "dsh_tck" in tool.values:
-        tool.refuse("dsh_tck", "is not read; did you mean [tool.dsh-tck]?")
-    if own.exists() and "dsh-tck" in tool.values:
-        raise UsageError(f"both {own} and [tool.dsh-tck] in {project} hold settings; keep one")
-    return _settings(read_table(own) if own.exists() else tool.table("dsh-tck"), folder)
+    document = _section_of(project)
+    if own.exists():
+        if document is not None:
+            raise UsageError(f"both {own} and [tool.dsh-tck] in {project} hold settings; keep one")
+        document = read_toml(own)
+    if document is None:
+        return Settings(Target((), directory=folder.resolve()))
+    validate(document, load_schema("settings"))
+    return _settings(document, folder)
 
 
-def _settings(table: Table, folder: Path) -> Settings:
-    table.check_version(VERSION)
-    if "tool" in table.values:
-        table.refuse(
-            "tool", f"is not a known key; did you mean tools? In {FILE_NAME}, drop the [tool.dsh-tck] header"
-        )
-    table.allow(KEYS)
-    for key, value in table.values.items():
-        if value == "":
-            table.refuse(key, "is empty; give it a value or leave it out")
-    revision, spec = table.get("revision", str), table.get("spec", str)
-    if revision is not None and revision not in dsh_spec.revisions():
-        table.refuse("revision", f"must be one of {', '.join(dsh_spec.revisions())}")
-    if revision and spec:
-        table.refuse("spec", "cannot go with revision: a spec folder names its revision")
-    jobs, baseline = table.get("jobs", int), table.get("baseline", str)
-    if jobs is not None and jobs < 1:
-        table.refuse("jobs", "must be at least 1")
-    for capability in table.texts("capabilities"):
-        table.check_choice("capabilities", capability, CAPABILITIES)
+def _section_of(pyproject: Path) -> Document | None:
+    if not pyproject.is_file():
+        return None
+    whole = read_toml(pyproject)
+    if member(whole.data, "tool", "dsh_tck") is not None:
+        raise whole.error((), "[tool.dsh_tck] is not read; did you mean [tool.dsh-tck]?")
+    section = member(whole.data, "tool", "dsh-tck")
+    if section is None:
+        return None
+    if not isinstance(section, dict):
+        raise whole.error((), "tool.dsh-tck must be a table")
+    return TomlDocument(whole.name, section, root=("tool", "dsh-tck"))
+
+
+def _settings(document: Document, folder: Path) -> Settings:
+    data = document.data
+    if "revision" in data and data["revision"] not in dsh_spec.revisions():
+        raise document.error(("revision",), f"revision must be one of {', '.join(dsh_spec.revisions())}")
+    if "revision" in data and "spec" in data:
+        raise document.error(("spec",), "spec cannot go with revision: a spec folder names its revision")
     return Settings(
-        server=replace(_server(table, folder), jobs=jobs),
-        headless_command=_command(table, "headless-command"),
-        pass_env=table.texts("pass-env"),
-        revision=revision,
-        spec_folder=folder / spec if spec else None,
-        strict=bool(table.get("strict", bool)),
-        capabilities=table.texts("capabilities"),
-        baseline=folder / baseline if baseline else None,
+        server=_server(document, folder),
+        headless_command=_command(document, "headless-command"),
+        pass_env=tuple(data.get("pass-env", ())),
+        revision=data.get("revision"),
+        spec_folder=folder / data["spec"] if "spec" in data else None,
+        strict=data.get("strict", False),
+        capabilities=tuple(data.get("capabilities", ())),
+        baseline=folder / data["baseline"] if "baseline" in data else None,
     )
 
 
-def _server(table: Table, folder: Path) -> Target:
-    timeout, tools = table.get("timeout", float), table.table("tools")
-    if timeout is not None and not 0 < timeout <= MAX_TIMEOUT:
-        table.refuse("timeout", f"must be a number of seconds above 0 and up to {MAX_TIMEOUT}")
-    tools.allow(TOOLS)
+def _server(document: Document, folder: Path) -> Target:
+    data = document.data
     return Target(
-        command=_command(table, "command"),
-        env=_env(table.table("env")),
+        command=_command(document, "command"),
+        env=_env(document),
         directory=folder.resolve(),
-        provider=table.get("provider", str) or Target.provider,
-        model=table.get("model", str) or Target.model,
-        initialize=_initialize(table.table("initialize")),
-        timeout=timeout or DEFAULT_TIMEOUT,
-        tools={capability: tools.require(capability, str) for capability in tools.values},
-        files=_files(table.table("files")),
+        provider=data.get("provider", Target.provider),
+        model=data.get("model", Target.model),
+        initialize=_initialize(document),
+        timeout=data.get("timeout", DEFAULT_TIMEOUT),
+        jobs=int(data["jobs"]) if "jobs" in data else None,
+        tools=_tools(document),
+        files=_files(document),
+        side_requests=tuple(data.get("side-requests", ())),
     )
 
 
-def _command(table: Table, key: str) -> tuple[str, ...]:
-    line = table.values.get(key)
+def _command(document: Document, key: str) -> tuple[str, ...]:
+    command = document.data.get(key, ())
     try:
-        words = tuple(shlex.split(line)) if isinstance(line, str) else table.texts(key)
+        return tuple(shlex.split(command) if isinstance(command, str) else command)
     except ValueError as error:
-        table.refuse(key, f"cannot be split into words: {str(error).lower()}")
-    if any("\0" in word for word in words):
-        table.refuse(key, "cannot hold a NUL character")
-    return words
+        raise document.error((key,), f"{key} cannot be split into words: {str(error).lower()}") from None
 
 
-def _env(table: Table) -> dict[str, str]:
-    for name in table.values.keys() & set(KEYS):
-        table.refuse(name, "is a setting; move it above the [env] header")
-    env = {
-        name: str(value) if type(value) is int else table.require(name, str)
-        for name, value in table.values.items()
-    }
+def _env(document: Document) -> dict[str, str]:
+    env = document.data.get("env", {})
     for name, value in env.items():
-        if not name or "=" in name or "\0" in name + value:
-            table.refuse(name, "cannot be an environment variable")
-    return env
+        if isinstance(value, float):  # to a schema, 3.00 is a whole number
+            raise document.error(("env", name), f"{name} must be text or a whole number; put it in quotes")
+    return {name: str(value) for name, value in env.items()}
 
 
-def _initialize(table: Table) -> dict[str, Json]:
-    for name, value in table.values.items():
-        if name in ("cwd", "provider", "model"):
-            table.refuse(name, "is the kit's to choose" if name == "cwd" else "is a top-level setting")
+def _initialize(document: Document) -> dict[str, Json]:
+    members: dict[str, Json] = document.data.get("initialize", {})
+    for name, value in members.items():
         try:
             json.dumps(value, allow_nan=False)
         except (TypeError, ValueError):
-            table.refuse(name, "has no JSON form; put dates, inf and nan in quotes")
-    return dict(table.values)
+            cause = f"{name} has no JSON form; put dates, inf and nan in quotes"
+            raise document.error(("initialize", name), cause) from None
+    return members
 
 
-def _files(table: Table) -> dict[str, str]:
-    paths = {name: PurePosixPath(name) for name in table.values}
+def _tools(document: Document) -> dict[str, str | None]:
+    tools = document.data.get("tools", {})
+    for capability in document.data.get("capabilities", ()):
+        tool = "subagent" if capability == NESTED_SUBAGENT else capability
+        if tools.get(tool) is False:
+            cause = f"capabilities requires {capability}, but tools.{tool} is false; drop one of them"
+            raise document.error(("capabilities",), cause)
+    return {tool: None if name is False else name for tool, name in tools.items()}
+
+
+def _files(document: Document) -> dict[str, str]:
+    files: dict[str, str] = document.data.get("files", {})
+    paths = {name: PurePosixPath(name) for name in files}
     folders = {PurePosixPath("sessions"), *(parent for path in paths.values() for parent in path.parents)}
     for name, path in paths.items():
+        where = ("files", name)
         if path.is_absolute() or ".." in path.parts or name.startswith("~") or "\0" in name:
-            table.refuse(name, "must be a relative path inside the throwaway home")
+            raise document.error(where, f"{name} must be a relative path inside the throwaway home")
         if path in folders or not path.parts:
-            table.refuse(name, "is a folder of the throwaway home, so it cannot be a file")
-        if isinstance(table.values[name], dict):
-            table.refuse(name, 'must be text; a file name with a dot needs quotes: "config.yml" = "..."')
-    return {name: table.require(name, str) for name in paths}
+            raise document.error(where, f"{name} is a folder of the throwaway home, so it cannot be a file")
+    return files

@@ -25,10 +25,12 @@ class Target:
     """How many seconds of silence count as a hang."""
     jobs: int | None = None
     """How many of its processes may run at once. None: as many as suits the machine."""
-    tools: Mapping[str, str] = field(default_factory=dict)
-    """The name of the `shell` or `subagent` tool, where discovery would miss it."""
+    tools: Mapping[str, str | None] = field(default_factory=dict)
+    """The name of the `shell` or `subagent` tool, where the user gives it. None: there is no such tool."""
     files: Mapping[str, str] = field(default_factory=dict)
     """The text of files to place in the throwaway home, by relative path."""
+    side_requests: tuple[str, ...] = ()
+    """A model request is a side request if its model is one of these, or its system or user text has one."""
 
     @cached_property
     def masker(self) -> Masker:

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from dsh_tck.config.files import replace_text
-from dsh_tck.config.toml_table import read_table
+from dsh_tck.config.files import read_text, replace_text
+from dsh_tck.config.toml_file import read_toml
+from dsh_tck.config.validation import load_schema, validate
 from dsh_tck.core.errors import UsageError
 from dsh_tck.scenario_file.loading import is_scenario_file
 from dsh_tck.snapshot.trace import Trace
@@ -38,11 +39,9 @@ class Folder:
     def _read_options(self) -> dict[str, Sequence[str]]:
         if not self._options.exists():
             return {"ignore": (), "skip": ()}
-        table = read_table(self._options)
-        table.allow(("version", "ignore", "skip"))
-        table.require("version", int)
-        table.check_version(OPTIONS_VERSION)
-        return {key: table.texts(key) for key in ("ignore", "skip")}
+        document = read_toml(self._options)
+        validate(document, load_schema("snapshots"))
+        return {key: document.data.get(key, ()) for key in ("ignore", "skip")}
 
     @property
     def scenario_files(self) -> list[Path]:
@@ -76,7 +75,7 @@ class Folder:
         new = {key: [x for x in items if x not in self._remembered[key]] for key, items in chosen.items()}
         if any(new.values()):
             exists = self._options.exists()
-            text = self._options.read_text("utf-8-sig") if exists else f"version = {OPTIONS_VERSION}\n"
+            text = read_text(self._options) if exists else f"version = {OPTIONS_VERSION}\n"
             document = tomlkit.parse(text)
             for key, items in new.items():
                 if items:

@@ -1,95 +1,32 @@
-"""A file of known failures, and how a report compares with it.
+"""How a report compares with a baseline.
 
-Invariants: an entry covers only the scenarios that it names; an entry is stale only if the run
-shows so, which a stopped run never does and a filtered run does only for what it ran.
+Invariant: an entry is stale only if the run shows so, which a stopped run never does and a filtered
+run does only for what it ran.
 """
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import cast
 
-import dsh_spec
-from dsh_tck.config.toml_table import Table, read_table
-from dsh_tck.core.errors import UsageError
+from dsh_tck.config.baseline_file import Baseline, Entry, Kind, matches
 from dsh_tck.judge.outcome import DESELECTED
 from dsh_tck.running.pool import POOL_ID
-from dsh_tck.verdict.comparison import KINDS, SUITES, Comparison, Item, Kind
+from dsh_tck.verdict.comparison import Comparison, Item
 from dsh_tck.verdict.report import FindingResult, Report, ScenarioResult
 
-VERSION = 1
-_ENTRY_KEYS = ("requirement", "scenarios", "status", "reason", "intermittent", "suite")
+
+def entry_for(baseline: Baseline, finding: FindingResult, scenario: str, *, is_partial: bool) -> Entry | None:
+    """A part of a run can blame a fault otherwise than the whole, which sees its plainest form."""
+    entry = baseline.entry("fail", finding.requirement, scenario)
+    if entry is None and is_partial:
+        entry = baseline.entry("fail", finding.found_as, scenario)
+    if entry is None and is_partial and finding.incidental:
+        names = finding.requirement, finding.found_as
+        entry = next((e for e in baseline.entries if e.status == "fail" and e.requirement in names), None)
+    return entry
 
 
-def _matches(pattern: str, scenario: str) -> bool:
-    """Not fnmatch: the names of tests and files hold brackets."""
-    return re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), scenario) is not None
-
-
-@dataclass(frozen=True)
-class Entry:
-    number: int
-    status: Kind
-    requirement: str
-    """Empty for a skip."""
-    scenarios: tuple[str, ...]
-    """Empty for an untested requirement."""
-    reason: str
-    intermittent: bool
-    suite: str
-
-    def covers(self, status: Kind, requirement: str, scenario: str) -> bool:
-        return (self.status, self.requirement) == (status, requirement) and (
-            not self.scenarios or any(_matches(pattern, scenario) for pattern in self.scenarios)
-        )
-
-
-@dataclass(frozen=True)
-class Baseline:
-    path: Path
-    revision: str | None = None
-    """None: the file is yet to be written."""
-    entries: tuple[Entry, ...] = ()
-
-    def check_revision(self, revision: str, *, rewrites: bool) -> None:
-        """Only a whole run that updates a baseline may take it to another revision."""
-        if self.revision not in (None, revision) and not rewrites:
-            raise UsageError(
-                f"{self.path} is for revision {self.revision}, not {revision};"
-                " move it with an unfiltered `dsh-tck run --update-baseline`, or give --no-baseline"
-            )
-
-    def pinned_spec(self, given: dsh_spec.Spec | None, *, rewrites: bool = False) -> dsh_spec.Spec | None:
-        """Without the pin, a server that lost a feature could pass as an older revision."""
-        if given is not None:
-            self.check_revision(given.revision, rewrites=rewrites)
-        elif self.revision in dsh_spec.revisions():
-            return dsh_spec.load(self.revision)
-        elif self.revision is not None:
-            raise UsageError(f"{self.path} is for revision {self.revision}; give its folder with --spec")
-        return given
-
-    def covers(self, requirement: str, scenario: str) -> bool:
-        """Whether this failure is known."""
-        return self.entry("fail", requirement, scenario) is not None
-
-    def entry_for(self, finding: FindingResult, scenario: str, *, is_partial: bool) -> Entry | None:
-        """A part of a run can blame a fault otherwise than the whole, which sees its plainest form."""
-        entry = self.entry("fail", finding.requirement, scenario)
-        if entry is None and is_partial:
-            entry = self.entry("fail", finding.found_as, scenario)
-        if entry is None and is_partial and finding.incidental:
-            names = finding.requirement, finding.found_as
-            entry = next((e for e in self.entries if e.status == "fail" and e.requirement in names), None)
-        return entry
-
-    def compare(self, report: Report, *, scenario: str | None = None) -> Comparison:
-        """With `scenario`, only what that one scenario shows is compared."""
-        return _Comparer(self, report, scenario).comparison()
-
-    def entry(self, status: Kind, requirement: str, scenario: str) -> Entry | None:
-        return next((entry for entry in self.entries if entry.covers(status, requirement, scenario)), None)
+def compare(baseline: Baseline, report: Report, *, scenario: str | None = None) -> Comparison:
+    """With `scenario`, only what that one scenario shows is compared."""
+    return _Comparer(baseline, report, scenario).comparison()
 
 
 class _Comparer:
@@ -123,7 +60,7 @@ class _Comparer:
 
     def _sort_scenario(self, scenario: ScenarioResult) -> None:
         for finding in scenario.findings:
-            entry = self._baseline.entry_for(finding, scenario.id, is_partial=not self._is_whole)
+            entry = entry_for(self._baseline, finding, scenario.id, is_partial=not self._is_whole)
             counts = self._report.counts(self._requirements[finding.requirement])
             self._sort(Item("fail", finding.requirement, scenario.id, "fails"), entry, counts=counts)
             if not self._is_whole:
@@ -161,7 +98,7 @@ class _Comparer:
             return (
                 "no longer untested" if is_shown and status != "untested" and not entry.intermittent else None
             )
-        named = [scenario for scenario in self._scenarios.values() if _matches(pattern, scenario.id)]
+        named = [scenario for scenario in self._scenarios.values() if matches(pattern, scenario.id)]
         if not named:
             if pattern == POOL_ID:  # it is in a report only when it fails
                 return "now passes" if is_certain and not entry.intermittent else None
@@ -177,30 +114,3 @@ class _Comparer:
         if self._requirements[entry.requirement].status == "untested":
             return None
         return "is now skipped" if all(scenario.status == "skip" for scenario in named) else "now passes"
-
-
-def load_baseline(path: Path) -> Baseline:
-    if not path.exists():
-        raise UsageError(f"there is no baseline {path}; `dsh-tck run --update-baseline` writes it")
-    table = read_table(path)
-    table.check_version(VERSION)
-    table.allow(("version", "revision", "known"))
-    table.require("version", int)
-    entries = (_read_entry(number, entry) for number, entry in enumerate(table.tables("known"), 1))
-    return Baseline(path, table.require("revision", str), tuple(entries))
-
-
-def _read_entry(number: int, table: Table) -> Entry:
-    table.allow(_ENTRY_KEYS)
-    status, suite = table.get("status", str) or "fail", table.get("suite", str) or SUITES[0]
-    table.check_choice("status", status, KINDS)
-    table.check_choice("suite", suite, SUITES)
-    requirement, scenarios = table.get("requirement", str) or "", table.texts("scenarios")
-    for key, value, is_needed in (
-        ("requirement", requirement, status != "skip"),
-        ("scenarios", scenarios, status != "untested"),
-    ):
-        if bool(value) != is_needed:
-            table.refuse(key, "is missing or empty" if is_needed else f'does not go with status = "{status}"')
-    reason, intermittent = table.get("reason", str) or "", bool(table.get("intermittent", bool))
-    return Entry(number, cast(Kind, status), requirement, scenarios, reason, intermittent, suite)

@@ -6,10 +6,11 @@ from typing import Any
 import tomlkit
 from tomlkit.items import AoT, Comment, Table
 
-from dsh_tck.config.files import replace_text
+from dsh_tck.config.baseline_file import SUITES, VERSION, Baseline
+from dsh_tck.config.files import read_text, replace_text
 from dsh_tck.core.errors import UsageError
-from dsh_tck.verdict.baseline import VERSION, Baseline
-from dsh_tck.verdict.comparison import SUITES, Comparison, Item
+from dsh_tck.verdict.baseline import compare
+from dsh_tck.verdict.comparison import Comparison, Item
 from dsh_tck.verdict.report import Report
 
 _HEAD = (
@@ -19,8 +20,8 @@ _HEAD = (
 
 def update_baseline(baseline: Baseline, report: Report) -> Comparison:
     """Adds what is new and drops what is stale. Returns the comparison that it acted on."""
-    changes = baseline.compare(report)
-    text = baseline.path.read_text(encoding="utf-8-sig") if baseline.revision else _HEAD
+    changes = compare(baseline, report)
+    text = read_text(baseline.path) if baseline.revision else _HEAD
     document = tomlkit.parse(text.rstrip("\n") + "\n")
     if baseline.revision != report.revision and (baseline.revision is None or report.is_whole):
         document["revision"] = report.revision

@@ -1,11 +1,8 @@
 """What a baseline says of a report."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
 
-Kind = Literal["fail", "untested", "skip"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-SUITES = ("server", "headless", "custom")
+from dsh_tck.config.baseline_file import Kind
 
 
 @dataclass(frozen=True)
