@@ -17,6 +17,7 @@ from dsh_tck.running.play import play_alone
 from dsh_tck.running.suite import Plan, Suite
 from dsh_tck.running.verdict import report_of
 from dsh_tck.scenarios import Scenario
+from dsh_tck.verdict.baseline import compare
 from dsh_tck.verdict.report import Report
 
 
@@ -55,7 +56,7 @@ class Kit:
             capabilities=setup.settings.capabilities,
             custom=True,
         )
-        report.baseline = setup.baseline.compare(report, scenario=outcome.id) if setup.baseline else None
+        report.baseline = compare(setup.baseline, report, scenario=outcome.id) if setup.baseline else None
         return report
 
 

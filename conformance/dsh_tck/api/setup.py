@@ -8,10 +8,10 @@ from pathlib import Path
 
 import dsh_spec
 from dsh_spec import Spec
+from dsh_tck.config.baseline_file import Baseline, load_baseline
 from dsh_tck.config.settings import Settings, load_settings
 from dsh_tck.config.target import MAX_TIMEOUT, Target
 from dsh_tck.core.errors import UsageError
-from dsh_tck.verdict.baseline import Baseline, load_baseline
 
 Word = str | os.PathLike[str]
 Command = Word | Sequence[Word]

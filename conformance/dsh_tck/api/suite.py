@@ -9,6 +9,7 @@ from dsh_tck.api.portal import call
 from dsh_tck.api.setup import Command, Word, set_up
 from dsh_tck.running import selection, suite
 from dsh_tck.running.verdict import report_of
+from dsh_tck.verdict.baseline import compare
 from dsh_tck.verdict.report import Report
 
 
@@ -38,5 +39,5 @@ def run_suite(
     with start_blocking_portal() as portal:  # so that it works beside a running event loop too
         results = call(portal, partial(suite.run_suite, plan))
     report = report_of(results, plan, strict=setup.strict, capabilities=setup.settings.capabilities)
-    report.baseline = setup.baseline.compare(report) if setup.baseline else None
+    report.baseline = compare(setup.baseline, report) if setup.baseline else None
     return report

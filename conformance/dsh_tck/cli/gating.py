@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from dsh_tck.cli.options import Command, together
+from dsh_tck.config.baseline_file import Baseline, load_baseline
 from dsh_tck.config.settings import FILE_NAME, load_settings
 from dsh_tck.core.errors import UsageError
-from dsh_tck.verdict.baseline import Baseline, load_baseline
+from dsh_tck.verdict.baseline import compare as compare_with
 from dsh_tck.verdict.report import Report
 
 
@@ -44,7 +45,7 @@ def chosen_baseline(options: Mapping[str, Any]) -> Baseline | None:
 
 
 def compare(report: Report, baseline: Baseline) -> None:
-    report.baseline = baseline.compare(report)
+    report.baseline = compare_with(baseline, report)
     if report.stopped and report.holds:
         report.objections.append("The run was stopped before its end.")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from dsh_spec import Requirement, Spec
 from dsh_tck.cli.output import say
+from dsh_tck.config.baseline_file import Baseline
 from dsh_tck.core.secrets import Masker
 from dsh_tck.judge.causes import attribute
 from dsh_tck.judge.detection import Detection
@@ -14,7 +15,7 @@ from dsh_tck.judge.outcome import Outcome
 from dsh_tck.reports.causes import describe_revision
 from dsh_tck.reports.terminal import scenario_line
 from dsh_tck.running.suite import Listener
-from dsh_tck.verdict.baseline import Baseline
+from dsh_tck.verdict.baseline import entry_for
 from dsh_tck.verdict.report import FindingResult, ScenarioResult, scenario_result
 
 
@@ -47,7 +48,7 @@ class Lines(Listener):
 
     def _unknown(self, result: ScenarioResult) -> list[FindingResult]:
         known = self._baseline
-        return [f for f in result.findings if not (known and known.entry_for(f, result.id, is_partial=True))]
+        return [f for f in result.findings if not (known and entry_for(known, f, result.id, is_partial=True))]
 
     def concluded(self, outcome: Outcome) -> None:
         result = self.result(outcome)

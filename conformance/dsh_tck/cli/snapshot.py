@@ -7,7 +7,7 @@ import click
 
 from dsh_tck.cli.options import chosen_spec, chosen_target, spec_options, target_options
 from dsh_tck.core.errors import UsageError
-from dsh_tck.snapshot.comparison import Comparison
+from dsh_tck.snapshot.comparison import SnapshotCheck
 from dsh_tck.snapshot.folder import OPTIONS_FILE, Folder
 from dsh_tck.snapshot.recorder import record
 from dsh_tck.snapshot.selection import scenarios_for
@@ -55,7 +55,7 @@ def snapshot_command(
     """Compare a server's event order with the snapshots in DIR."""
     target, spec = chosen_target(command, env, timeout), chosen_spec(revision, spec_folder)
     folder = Folder(directory, ignore, skip)
-    comparison = Comparison(
+    comparison = SnapshotCheck(
         folder, record(target, spec, scenarios_for(folder, scenario_files), folder.ignored)
     )
     if update:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from dsh_tck.config.yaml_file import dump_yaml, parse_yaml
+from dsh_tck.config.yaml_file import parse_yaml
+from dsh_tck.config.yaml_writer import dump_yaml
 from dsh_tck.core.wire import Frame, Json, member
 from dsh_tck.scenario_file import scenario_of, scenario_schema
 from dsh_tck.scenario_file.outline import Gates, Task

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from dsh_tck.config.yaml_file import Where
+from dsh_tck.config.document import Where
 from dsh_tck.core.wire import contrast, show
 from dsh_tck.drive.launch import describe_reply
 from dsh_tck.drive.prompt import Prompt

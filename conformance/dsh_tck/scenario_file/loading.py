@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from dsh_tck.config.yaml_file import Document, read_yaml
+from dsh_tck.config.document import Document
+from dsh_tck.config.yaml_file import read_yaml
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.wire import Frame
 from dsh_tck.drive.server import Server

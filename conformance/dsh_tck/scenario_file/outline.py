@@ -7,7 +7,7 @@ on any conformant server, unless it allows `overlap`.
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from dsh_tck.config.yaml_file import Document, Where
+from dsh_tck.config.document import Document, Where
 from dsh_tck.core import wire
 from dsh_tck.core.wire import Frame, member, show
 from dsh_tck.drive.prompt import MARKER

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import dsh_spec
-from dsh_tck.config.yaml_file import Document
+from dsh_tck.config.document import Document
 from dsh_tck.core import wire
 from dsh_tck.core.transcript import Entry
 from dsh_tck.core.wire import Json, member, show
