@@ -7,6 +7,7 @@ from dsh_fake_llm.matching import markers_in, new_marker
 from dsh_fake_llm.request import Message, Request, Tool
 from dsh_fake_llm.script import Fault, Gate, Reply, Script, Status, ToolCall, Usage
 from dsh_fake_llm.server import FakeLLM, serve
+from dsh_fake_llm.shape import Shape, Shapes
 
 __all__ = [
     "FILLER_TEXT",
@@ -18,6 +19,8 @@ __all__ = [
     "Reply",
     "Request",
     "Script",
+    "Shape",
+    "Shapes",
     "Status",
     "Tool",
     "ToolCall",

@@ -1,21 +1,30 @@
 """Decides which reply a request gets.
 
 - The script is that of the latest prompt in the history that is posed there, not just quoted.
-- Only a `scripted` exchange uses up a reply, a gate or a fault.
+- Only a `scripted` exchange uses up a reply, a gate or a fault, and only for requests of its shape.
 - No history, however mangled, gets the same tool calls without end.
 """
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import count, islice
 
 from dsh_fake_llm import side
 from dsh_fake_llm.exchange import Exchange, Kind
 from dsh_fake_llm.matching import Fit, Match, Prompts
-from dsh_fake_llm.progress import MAX_RESENDS, Attempts, Progress, Step, issuers
+from dsh_fake_llm.progress import (
+    MAX_RESENDS,
+    Attempts,
+    Progress,
+    Run,
+    closing_user_blocks,
+    holds_reply,
+    issuers,
+)
 from dsh_fake_llm.request import Message, Request
 from dsh_fake_llm.script import Reply, Script, Status
+from dsh_fake_llm.shape import Shape, Shapes
 
 FILLER_TEXT = "Noted."
 _FILLER = Reply(FILLER_TEXT)
@@ -31,7 +40,7 @@ class Binding:
         """The whole reply has been written."""
         exchange = self.exchange
         if self.attempts and exchange.script and not exchange.reply.fails:
-            self.attempts.unheeded += bool(exchange.calls)
+            self.attempts.calls_sent += bool(exchange.calls)
             if not exchange.script.marker:
                 self.attempts.count = 0
 
@@ -47,10 +56,13 @@ def filler(request: Request, kind: Kind, problem: str = "") -> Binding:
 
 class Binder:
     def __init__(self) -> None:
+        self.known = Shapes()
         self._prompts = Prompts()
         self._progress: dict[Script, Progress] = {}
         self._by_number: dict[int, Progress] = {}
-        self._knows_tools = False
+        self._served_fits: dict[Script, set[Fit]] = {}
+        self._has_seen_tools = False
+        self._reply_numbers = count(1)
 
     def add(self, script: Script) -> None:
         if script not in self._progress:
@@ -59,95 +71,162 @@ class Binder:
             self._progress[script] = self._by_number[number] = Progress(script, number)
 
     def bind(self, request: Request) -> Binding:
-        self._knows_tools |= bool(request.tools)
-        has_quote = False
-        for match in islice(self._prompts.matches(request.messages), _MAX_QUOTES):
-            if not self._is_quote(match, request.messages):
+        self._has_seen_tools |= bool(request.tools)
+        messages, quote = request.messages, None
+        for match in islice(self._prompts.matches(messages), _MAX_QUOTES):
+            if not self._is_quote(match, messages):
                 return self._bind_to_prompt(request, match)
-            has_quote = True
+            quote = quote or match
         # Compaction can replace the prompt in mid-turn, but it keeps the latest calls.
-        if progress := self._by_number.get(next(issuers(request.messages), 0)):
-            return self._bind_to_step(request, request.messages, progress, "inline")
-        if has_quote or (not request.tools and side.asks_for_errand(request)):
+        if progress := self._by_number.get(next(issuers(messages), 0)):
+            return self._bind_to_script(request, messages, progress)
+        if quote:  # no other conversation can be meant, so the shape decides
+            return self._bind_to_prompt(request, quote)
+        if self._is_side_of_any_script(request, Shape.of(request, None)):
             return filler(request, "side")
         return filler(request, "unmatched", _describe_unmatched(request))
 
     def _is_quote(self, match: Match, messages: Sequence[Message]) -> bool:
-        script, fit = match.script, match.fit
+        """Whether the prompt is only mentioned in another conversation, as in a notice about a child."""
+        script = match.script
         progress = self._progress[script]
-        if fit == "exact" and (not script.marker or messages[match.position].texts[0] == match.block):
+        if script.is_numbered:
+            return False
+        is_whole = match.block == script.prompt
+        if is_whole and (not script.marker or messages[match.position].texts[0] == match.block):
             return False
         before, after = messages[: match.position], messages[match.position :]
         if progress.number in issuers(after):
             return False
-        if (script.marker or progress.precedent) and _was_delegated(script, before):
+        if (script.marker or progress.served_runs) and _was_delegated(script, before):
             return True
         if not script.marker:  # a short text turns up by chance, but this server poses prompts verbatim
-            return fit == "inline" and any(other.fit == "exact" for other in self._prompts.matches(before))
-        if progress.precedent is None or fit in ("exact", progress.precedent.fit):
+            return match.fit == "inline" and any(
+                other.fit == "exact" for other in self._prompts.matches(before)
+            )
+        fits = self._served_fits.get(script)
+        if not fits or is_whole or match.fit in fits:
             return False
         # A marker is posed once, so it cannot come back with more text around it.
-        return fit == "inline" or (progress.precedent.fit == "exact" and progress.is_answered(1))
+        return match.fit == "inline" or ("exact" in fits and progress.is_answered)
 
     def _bind_to_prompt(self, request: Request, match: Match) -> Binding:
-        progress = self._progress[match.script]
-        if side.is_about_prompt(request, match, progress.precedent, self._knows_tools):
-            return filler(request, "side")
+        progress, history = self._progress[match.script], request.messages[match.position :]
+        problem = ""
         if match.rival is not None:
             both = f"{_excerpt(match.script.prompt)} and {_excerpt(match.rival)}"
-            return refusal(request, "ambiguous", f"one message contains the prompts of two scripts: {both}")
-        history = request.messages[match.position :]
-        if len(match.scripts) > 1:
-            twin = self._twin(match, request.messages)
-            if twin is None:
+            problem = f"one message contains the prompts of two scripts: {both}"
+        elif len(match.scripts) > 1:
+            if chosen := self._choose_among_equal_prompts(request, match):
+                progress = chosen
+            else:
                 problem = (
                     f"{len(match.scripts)} scripts have the prompt {_excerpt(match.script.prompt)}, and the"
                     " history does not say which is meant: send it once for each, in one session"
                 )
-                return refusal(request, "ambiguous", problem)
-            progress = twin
-        return self._bind_to_step(request, history, progress, match.fit)
+        binding = self._bind_to_script(request, history, progress, problem)
+        if binding.exchange.kind == "scripted":
+            self._served_fits.setdefault(progress.script, set()).add(match.fit)
+        return binding
 
-    def _twin(self, match: Match, messages: Sequence[Message]) -> Progress | None:
+    def _choose_among_equal_prompts(self, request: Request, match: Match) -> Progress | None:
         """Of scripts with the same text, the nth serves the nth time that a session sends it."""
+        messages = request.messages
         matches = self._prompts.matches(messages[: match.position + 1])
         same_text = (other for other in matches if other.scripts is match.scripts)
         occurrences = islice(same_text, len(match.scripts) + _MAX_QUOTES)
-        nth = sum(not self._is_quote(other, messages) for other in occurrences)
+        nth = max(1, sum(not self._is_quote(other, messages) for other in occurrences))
         if nth > len(match.scripts):
             return None
         progress = self._progress[match.scripts[nth - 1]]
-        starts_again = progress.steps and progress.is_answered(1)
-        starts_again = starts_again and progress.step_after(messages[match.position :]) == 1
+        run = progress.run_of(Shape.of(request, progress.script))
+        starts_again = 1 in run.answered and progress.step_after(run, messages[match.position :]) == 1
         # Another session may mean this script again, or the next one, which nobody has asked for.
         return None if starts_again and any(not later.served for later in match.scripts[nth:]) else progress
 
-    def _bind_to_step(
-        self, request: Request, history: Sequence[Message], progress: Progress, fit: Fit
+    def _bind_to_script(
+        self, request: Request, history: Sequence[Message], progress: Progress, ambiguity: str = ""
     ) -> Binding:
-        script, step = progress.script, progress.step_after(history)
-        if side.is_about_history(request, history, progress, step):
-            return filler(request, "side")
-        attempts = progress.attempts(request, history, step)
-        if step > len(progress.steps) or (
-            attempts.count and self._was_woken(request, history, progress.steps[step - 1])
+        script = progress.script
+        shape = Shape.of(request, script)
+        if script.is_numbered and not side.is_named(request, self.known):
+            return self._bind_numbered(request, history, progress, progress.run_of(shape))
+        continued = progress.run_continued_by(shape, history)
+        run = continued or progress.run_of(shape)
+        step = progress.step_after(run, history)
+        if (
+            side.is_named(request, self.known)
+            or side.was_in_preflight(shape, self.known)
+            or side.is_about_history(request, shape, history, run, step)
+            or (not continued and self._is_about_prompt(shape, progress, run))
         ):
-            return Binding(Exchange(request, "follow-up", _FILLER, script, step))
-        if attempts.unheeded > MAX_RESENDS:
+            return Binding(Exchange(request, "side", _FILLER, script, shape=progress.run_of(shape).number))
+        if ambiguity:
+            return refusal(request, "ambiguous", ambiguity)
+        return self._bind_to_step(request, history, progress, run, step)
+
+    def _is_about_prompt(self, shape: Shape, progress: Progress, run: Run) -> bool:
+        """Whether a request with no reply in its history talks about the prompt rather than posing it."""
+        conversation = self.known.conversation
+        if conversation and not progress.script.is_child:
+            if side.differs_from_conversation(shape, conversation):
+                return True
+        elif shape.placement == "quoted" and not shape.tools and self._offers_tools:
+            return True
+        others = (other for other in progress.served_runs if other is not run)
+        return any(side.yields_to(shape, other.shape, conversation) for other in others)
+
+    def _is_side_of_any_script(self, request: Request, shape: Shape) -> bool:
+        return (
+            side.is_named(request, self.known)
+            or side.was_in_preflight(shape, self.known)
+            or (self._offers_tools and not request.tools)
+        )
+
+    @property
+    def _offers_tools(self) -> bool:
+        conversation = self.known.conversation
+        return bool(conversation.tools) if conversation else self._has_seen_tools
+
+    def _bind_numbered(
+        self, request: Request, history: Sequence[Message], progress: Progress, run: Run
+    ) -> Binding:
+        script = progress.script
+        if holds_reply(history) or not progress.steps:
+            return Binding(Exchange(request, "follow-up", _FILLER, script, 2, shape=run.number))
+        attempts = progress.attempts(run, request, history, 1)
+        attempts.count += 1
+        first = progress.take_reply(1, 1)
+        reply = replace(first, text=(*first.text_deltas, f" [{next(self._reply_numbers)}]"))
+        calls = tuple(progress.issue(run, call, 1) for call in reply.calls)
+        return Binding(
+            Exchange(request, "scripted", reply, script, 1, attempts.count, calls, shape=run.number)
+        )
+
+    def _bind_to_step(
+        self, request: Request, history: Sequence[Message], progress: Progress, run: Run, step: int
+    ) -> Binding:
+        script = progress.script
+        exchange = Exchange(request, "follow-up", _FILLER, script, step, shape=run.number)
+        attempts = progress.attempts(run, request, history, step)
+        if step > len(progress.steps) or (attempts.count and self._was_woken(request, history, run, step)):
+            return Binding(exchange)
+        if attempts.calls_sent > MAX_RESENDS:
             if not script.marker:
-                attempts.unheeded = 0  # the filler ends this conversation; the next starts afresh
-            problem = f"the history still lacks the tool calls of step {step}"
-            return Binding(Exchange(request, "follow-up", _FILLER, script, step, problem=problem))
+                attempts.calls_sent = 0  # the filler ends this conversation; the next starts afresh
+            return Binding(
+                replace(exchange, problem=f"the history still lacks the tool calls of step {step}")
+            )
         attempts.count += 1
         reply = progress.take_reply(step, attempts.count)
-        progress.precedent = side.precedent_of(request, fit, reply)
-        progress.steps[step - 1].context_blocks = side.closing_user_blocks(history)
-        calls = tuple(progress.issue(call, step) for call in reply.calls)
-        return Binding(Exchange(request, "scripted", reply, script, step, attempts.count, calls), attempts)
+        run.note(request, history, step, reply)
+        calls = tuple(progress.issue(run, call, step) for call in reply.calls)
+        exchange = replace(exchange, kind="scripted", reply=reply, attempt=attempts.count, calls=calls)
+        return Binding(exchange, attempts)
 
-    def _was_woken(self, request: Request, history: Sequence[Message], failed: Step) -> bool:
+    def _was_woken(self, request: Request, history: Sequence[Message], run: Run, step: int) -> bool:
         """A retry repeats its request. With a notice added, a child has started a turn after the failure."""
-        has_notice = side.closing_user_blocks(history) > (failed.context_blocks or 0)
+        has_notice = closing_user_blocks(history) > run.closing_blocks.get(step, 0)
         return has_notice and any(_was_delegated(script, request.messages) for script in self._progress)
 
 

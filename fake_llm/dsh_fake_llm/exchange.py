@@ -12,7 +12,7 @@ MAX_RECORD_BYTES = 96 << 20
 _EXCHANGE_BYTES = 1024  # the objects of one exchange, apart from what it shares with others
 _REFERENCE_BYTES = 16  # a shared message is listed in `messages` and in `body`
 
-Kind = Literal["scripted", "follow-up", "side", "unmatched", "ambiguous", "invalid"]
+Kind = Literal["scripted", "follow-up", "side", "unmatched", "ambiguous", "invalid", "unsupported"]
 State = Literal["open", "held", "sent", "hung-up"]
 
 
@@ -22,11 +22,14 @@ class Exchange:
     kind: Kind
     reply: Reply
     script: Script | None = None
+    """Also set on a side request that holds or quotes its prompt."""
     step: int = 1
     attempt: int = 1
     calls: tuple[ToolCall, ...] = ()
     """As issued: ids set, arguments as raw JSON text."""
     problem: str = ""
+    shape: int = 0
+    """Equal for requests of one script that have the same shape. 0 without a script."""
     state: State = "open"
     time: float = field(default_factory=time.monotonic)
     ended: float | None = None
@@ -47,7 +50,7 @@ class Record:
     def add(self, exchange: Exchange) -> None:
         request = exchange.request
         self.exchanges.append(exchange)
-        if exchange.script:
+        if exchange.script and exchange.kind != "side":
             exchange.script.exchanges.append(exchange)
         self.pool.size += _EXCHANGE_BYTES + _REFERENCE_BYTES * len(request.messages)
         self.pool.size += footprint([request.path, request.headers])

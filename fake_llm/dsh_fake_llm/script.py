@@ -147,9 +147,15 @@ class Script:
     replies: Sequence[Reply]
     marker: str | None = None
     """From `new_marker()` and contained in the prompt. When set, it is matched in place of the text."""
-    expects_tools: bool = False
-    """The conversation is known to offer tools, so a first request without any is a side request."""
+    is_child: bool = False
+    """The prompt is delegated, so its requests may have a shape of their own."""
+    is_numbered: bool = False
+    """Every request that holds the prompt gets the first reply, with a last delta that no other gets.
+
+    The answer that the server then shows tells which request was the conversation.
+    """
     exchanges: "list[Exchange]" = field(init=False, default_factory=list, repr=False)
+    """Without side requests."""
     served: set[int] = field(init=False, default_factory=set, repr=False)
     """The positions in `replies` of those that have been used."""
 

@@ -19,9 +19,11 @@ from dsh_fake_llm.exchange import Exchange, Record, State
 from dsh_fake_llm.request import InvalidRequest, affordable_size, read_body, read_head
 from dsh_fake_llm.response import Response, json_response, render
 from dsh_fake_llm.script import Script
+from dsh_fake_llm.shape import Shapes
 
 MAX_CONNECTIONS = 2048
 _MODEL_PATHS = ("/chat/completions", "/messages")
+_APIS = "POST /chat/completions or POST /v1/messages"
 _MODEL_LIST = {
     "object": "list",
     "data": [{"id": "fake", "object": "model", "created": 1, "owned_by": "fake"}],
@@ -50,6 +52,10 @@ class FakeLLM:
     def add(self, script: Script) -> Script:
         self._binder.add(script)
         return script
+
+    def expect(self, shapes: Shapes) -> None:
+        """Says what is known of the server's requests. Call it before the first one."""
+        self._binder.known = shapes
 
     async def _accept(self, listener: socket.socket, tasks: TaskGroup) -> None:
         slots = anyio.Semaphore(MAX_CONNECTIONS, fast_acquire=True)
@@ -92,9 +98,11 @@ class FakeLLM:
             content = await connection.read_body()
             if head.method == b"GET" and path.endswith("/models"):
                 return filler(request, "side"), json_response(_MODEL_LIST)
-            if head.method != b"POST" or not path.endswith(_MODEL_PATHS):
-                expected = "POST /chat/completions or POST /v1/messages"
-                raise InvalidRequest(f"expected {expected}, got {head.method.decode():.20} {path:.200}", 404)
+            if head.method != b"POST":
+                raise InvalidRequest(f"expected {_APIS}, got {head.method.decode():.20} {path:.200}", 404)
+            if not path.endswith(_MODEL_PATHS):
+                problem = f"this API is not one that the fake speaks: POST {path:.200}; use {_APIS}"
+                return refusal(request, "unsupported", problem, 404), None
             self._record.make_room(affordable_size(content))
             request = read_body(request, content, self._record.pool)
         except InvalidRequest as error:
