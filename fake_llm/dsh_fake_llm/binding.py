@@ -12,7 +12,7 @@ from itertools import count, islice
 
 from dsh_fake_llm import side
 from dsh_fake_llm.exchange import Exchange, Kind
-from dsh_fake_llm.matching import Fit, Match, Prompts
+from dsh_fake_llm.matching import Match, Prompts
 from dsh_fake_llm.progress import (
     MAX_RESENDS,
     Attempts,
@@ -60,7 +60,6 @@ class Binder:
         self._prompts = Prompts()
         self._progress: dict[Script, Progress] = {}
         self._by_number: dict[int, Progress] = {}
-        self._served_fits: dict[Script, set[Fit]] = {}
         self._has_seen_tools = False
         self._reply_numbers = count(1)
 
@@ -82,7 +81,9 @@ class Binder:
             return self._bind_to_script(request, messages, progress)
         if quote:  # no other conversation can be meant, so the shape decides
             return self._bind_to_prompt(request, quote)
-        if self._is_side_of_any_script(request, Shape.of(request, None)):
+        if self._is_known_side(request, Shape.of(request, None)) or (
+            self._offers_tools and not request.tools
+        ):
             return filler(request, "side")
         return filler(request, "unmatched", _describe_unmatched(request))
 
@@ -92,23 +93,21 @@ class Binder:
         progress = self._progress[script]
         if script.is_numbered:
             return False
-        is_whole = match.block == script.prompt
-        if is_whole and (not script.marker or messages[match.position].texts[0] == match.block):
+        if match.is_whole and (not script.marker or messages[match.position].texts[0] == match.block):
             return False
         before, after = messages[: match.position], messages[match.position :]
         if progress.number in issuers(after):
             return False
         if (script.marker or progress.served_runs) and _was_delegated(script, before):
             return True
+        earlier = self._prompts.matches(before)
         if not script.marker:  # a short text turns up by chance, but this server poses prompts verbatim
-            return match.fit == "inline" and any(
-                other.fit == "exact" for other in self._prompts.matches(before)
-            )
-        fits = self._served_fits.get(script)
-        if not fits or is_whole or match.fit in fits:
-            return False
+            return not match.starts_a_line and any(other.is_whole for other in earlier)
         # A marker is posed once, so it cannot come back with more text around it.
-        return match.fit == "inline" or ("exact" in fits and progress.is_answered)
+        served = {run.shape.placement for run in progress.served_runs}
+        return not match.is_whole and (
+            served == {"whole"} or any(other.script is script for other in earlier)
+        )
 
     def _bind_to_prompt(self, request: Request, match: Match) -> Binding:
         progress, history = self._progress[match.script], request.messages[match.position :]
@@ -124,10 +123,7 @@ class Binder:
                     f"{len(match.scripts)} scripts have the prompt {_excerpt(match.script.prompt)}, and the"
                     " history does not say which is meant: send it once for each, in one session"
                 )
-        binding = self._bind_to_script(request, history, progress, problem)
-        if binding.exchange.kind == "scripted":
-            self._served_fits.setdefault(progress.script, set()).add(match.fit)
-        return binding
+        return self._bind_to_script(request, history, progress, problem)
 
     def _choose_among_equal_prompts(self, request: Request, match: Match) -> Progress | None:
         """Of scripts with the same text, the nth serves the nth time that a session sends it."""
@@ -155,33 +151,17 @@ class Binder:
         run = continued or progress.run_of(shape)
         step = progress.step_after(run, history)
         if (
-            side.is_named(request, self.known)
-            or side.was_in_preflight(shape, self.known)
+            self._is_known_side(request, shape)
             or side.is_about_history(request, shape, history, run, step)
-            or (not continued and self._is_about_prompt(shape, progress, run))
+            or (not continued and side.is_about_prompt(shape, progress, self.known, self._offers_tools))
         ):
             return Binding(Exchange(request, "side", _FILLER, script, shape=progress.run_of(shape).number))
         if ambiguity:
             return refusal(request, "ambiguous", ambiguity)
         return self._bind_to_step(request, history, progress, run, step)
 
-    def _is_about_prompt(self, shape: Shape, progress: Progress, run: Run) -> bool:
-        """Whether a request with no reply in its history talks about the prompt rather than posing it."""
-        conversation = self.known.conversation
-        if conversation and not progress.script.is_child:
-            if side.differs_from_conversation(shape, conversation):
-                return True
-        elif shape.placement == "quoted" and not shape.tools and self._offers_tools:
-            return True
-        others = (other for other in progress.served_runs if other is not run)
-        return any(side.yields_to(shape, other.shape, conversation) for other in others)
-
-    def _is_side_of_any_script(self, request: Request, shape: Shape) -> bool:
-        return (
-            side.is_named(request, self.known)
-            or side.was_in_preflight(shape, self.known)
-            or (self._offers_tools and not request.tools)
-        )
+    def _is_known_side(self, request: Request, shape: Shape) -> bool:
+        return side.is_named(request, self.known) or side.was_in_preflight(shape, self.known)
 
     @property
     def _offers_tools(self) -> bool:

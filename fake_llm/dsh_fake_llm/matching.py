@@ -8,16 +8,12 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from dsh_fake_llm.request import Message
 from dsh_fake_llm.script import Script
 
 _MARKER = re.compile(r"tck-\d{1,12}-x")
 _marker_numbers = itertools.count(1)
-
-Fit = Literal["exact", "own-line", "inline"]
-"""How a prompt sits in its block."""
 
 
 def new_marker() -> str:
@@ -44,12 +40,14 @@ class Match:
         return self.scripts[0]
 
     @property
-    def fit(self) -> Fit:
+    def is_whole(self) -> bool:
+        return self.block == self.script.prompt
+
+    @property
+    def starts_a_line(self) -> bool:
+        """Whether the prompt starts its block or has lines of its own there."""
         prompt = self.script.prompt
-        if self.block == prompt:
-            return "exact"
-        on_own_line = self.block.startswith(prompt) or f"\n{prompt}\n" in f"{self.block}\n"
-        return "own-line" if on_own_line else "inline"
+        return self.block.startswith(prompt) or f"\n{prompt}\n" in f"{self.block}\n"
 
 
 class Prompts:

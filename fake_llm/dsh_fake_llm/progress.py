@@ -78,10 +78,6 @@ class Progress:
     def served_runs(self) -> list[Run]:
         return [run for run in self._runs if run.latest]
 
-    @property
-    def is_answered(self) -> bool:
-        return any(run.answered for run in self._runs)
-
     def run_of(self, shape: Shape) -> Run:
         for run in self._runs:
             if shape.is_like(run.shape):

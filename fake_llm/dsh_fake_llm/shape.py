@@ -17,7 +17,7 @@ from dsh_fake_llm.script import Script
 Placement = Literal["whole", "embedded", "quoted", "absent"]
 """How the prompt sits in its block of text."""
 
-_OPENING_QUOTES = tuple("\"'`“„‘‚«»‹「『")  # noqa: RUF001
+_OPENING_QUOTES = (*"\"'`“„‘‚«»‹「『", "« ", "«\u00a0")  # noqa: RUF001
 _WORD = re.compile(r"[^\W\d]+")
 _PLAIN_START = re.compile(r"[A-Za-z0-9 -]{1,20}")
 _COMPARED_CHARS = 4000  # at each end of a text
@@ -111,7 +111,7 @@ def _placement(block: str, script: Script) -> Placement:
     start = block.find(script.prompt)
     if start < 0 and (plain := _PLAIN_START.match(script.prompt)):  # it was escaped or cut short
         start = block.find(plain[0])
-    return "quoted" if start > 0 and block[:start].rstrip(" \u00a0").endswith(_OPENING_QUOTES) else "embedded"
+    return "quoted" if start > 0 and block.endswith(_OPENING_QUOTES, 0, start) else "embedded"
 
 
 def _words(texts: Iterable[str]) -> frozenset[str]:

@@ -6,7 +6,7 @@ through the script of its own, which costs the conversation nothing, whereas fil
 
 from collections.abc import Sequence
 
-from dsh_fake_llm.progress import Run, closing_user_blocks, opening_of, token_cap
+from dsh_fake_llm.progress import Progress, Run, closing_user_blocks, opening_of, token_cap
 from dsh_fake_llm.request import Message, Request
 from dsh_fake_llm.shape import Shape, Shapes
 
@@ -35,16 +35,25 @@ def was_in_preflight(shape: Shape, known: Shapes) -> bool:
     return False
 
 
-def differs_from_conversation(shape: Shape, conversation: Shape) -> bool:
-    """Another system prompt is not enough, since it may vary in ways that one preflight cannot show."""
-    lacks_tools = bool(conversation.tools) and not shape.tools & conversation.tools
-    only_quotes = shape.placement == "quoted" and conversation.placement != "quoted"
-    return lacks_tools or (only_quotes and not shape.has_setup_of(conversation))
+def is_about_prompt(shape: Shape, progress: Progress, known: Shapes, offers_tools: bool) -> bool:
+    """Whether a request with no reply in its history talks about the prompt rather than posing it.
+
+    Another system prompt is not enough, since it may vary in ways that one preflight cannot show.
+    """
+    conversation = known.conversation
+    only_quotes = shape.placement == "quoted" and not (conversation and conversation.placement == "quoted")
+    if only_quotes and offers_tools and not shape.tools:
+        return True
+    if conversation and not progress.script.is_child:
+        lacks_tools = bool(conversation.tools) and not shape.tools & conversation.tools
+        if lacks_tools or (only_quotes and not shape.has_setup_of(conversation)):
+            return True
+    return any(_yields_to(shape, run.shape, conversation) for run in progress.served_runs)
 
 
-def yields_to(shape: Shape, served: Shape, conversation: Shape | None) -> bool:
+def _yields_to(shape: Shape, served: Shape, conversation: Shape | None) -> bool:
     """Whether another shape, in which the same script has been asked for, is plainly the conversation."""
-    if conversation and shape.is_like(conversation):
+    if shape.is_like(served) or (conversation and shape.is_like(conversation)):
         return False
     if conversation and served.is_like(conversation):
         return True

@@ -3,6 +3,7 @@ import httpx
 import pytest
 
 from dsh_fake_llm import serve
+from tests.fake_llm.histories import Model
 
 
 class Changes:
@@ -22,6 +23,11 @@ class Changes:
             while state not in self.states:
                 self._changed = anyio.Event()
                 await self._changed.wait()
+
+
+@pytest.fixture(params=["marker", "text"])
+def model(request):
+    return Model(marked=request.param == "marker")
 
 
 @pytest.fixture

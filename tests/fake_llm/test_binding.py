@@ -7,69 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_fake_llm import (
-    FILLER_TEXT,
-    Gate,
-    Message,
-    Reply,
-    Request,
-    Script,
-    Status,
-    Tool,
-    ToolCall,
-    new_marker,
-)
+from dsh_fake_llm import FILLER_TEXT, Message, Reply, Script, Status, ToolCall, new_marker
 from dsh_fake_llm.binding import Binder
-
-TOOLS = (Tool("bash", {}),)
-CALL = Reply(calls=[ToolCall("bash")])
-DOWN = Reply(fault=Status(500))
-DONE = Reply("done")
-
-
-class Model:
-    def __init__(self, marked=False):
-        self.marked = marked
-        self._binder = Binder()
-
-    def add(self, prompt, *replies):
-        marker = new_marker() if self.marked else None
-        script = Script(f"{prompt} {marker}" if marker else prompt, replies, marker)
-        self._binder.add(script)
-        return script
-
-    def ask(self, *messages, tools=TOOLS, max_tokens=100, session=None):
-        headers = {"x-session-id": session} if session else {}
-        request = Request("chat", "/", headers, max_tokens=max_tokens, messages=messages, tools=tools)
-        binding = self._binder.bind(request)
-        binding.delivered()
-        return binding.exchange
-
-
-@pytest.fixture(params=["marker", "text"])
-def model(request):
-    return Model(marked=request.param == "marker")
-
-
-def user(*texts):
-    return Message("user", texts)
-
-
-def said(text):
-    return Message("assistant", (text,))
-
-
-def system(text):
-    return Message("system", (text,))
-
-
-def ran(exchange, result="ok"):
-    results = (Message("tool", (result,), call_id=call.id) for call in exchange.calls)
-    return [Message("assistant", calls=exchange.calls), *results]
-
-
-def place(exchange):
-    return exchange.kind, exchange.step, exchange.attempt
+from tests.fake_llm.histories import CALL, DONE, DOWN, TOOLS, Model, place, ran, said, system, user
 
 
 def test_replies_divide_into_steps_and_attempts(model):
@@ -207,28 +147,13 @@ def test_a_forked_child_gets_its_own_script(model):
     )
 
 
-@pytest.mark.parametrize("tools", [TOOLS, ()], ids=["tools", "no-tools"])
-@pytest.mark.parametrize(
-    "errand",
-    [
-        lambda prompt: [user(f"Suggest a title: {json.dumps([prompt])}")],
-        lambda prompt: [system("Reply with a short title."), user(prompt)],
-        lambda prompt: [user(prompt), user("Name this conversation.")],
-        lambda prompt: [user(f"请为下面的内容生成标题: {prompt}")],
-    ],
-)
-def test_a_title_request_consumes_nothing_whenever_it_comes(model, errand, tools):
-    script = model.add("go", Reply("a", hold=Gate(), fault="reset"), DONE)
-    for attempt in (1, 2):
-        title = model.ask(*errand(script.prompt), tools=())
-        assert (title.kind, title.reply, title.script) == ("side", Reply(FILLER_TEXT), None)
-        assert place(model.ask(user(script.prompt), tools=tools)) == ("scripted", 1, attempt)
-
-
-def test_an_errand_in_unknown_words_is_known_by_its_lack_of_tools(model):
-    script = model.add("go", CALL, DONE)
-    model.ask(user(script.prompt))
-    assert model.ask(user(f"Überschrift bitte: {script.prompt}"), tools=()).kind == "side"
+@pytest.mark.parametrize("wrap", ["{}", "<request>{}</request>"])
+def test_a_notice_that_repeats_the_prompt_does_not_start_it_again(wrap):
+    model = Model(marked=True)
+    script = model.add("go", DONE)
+    prompt = user(wrap.format(script.prompt))
+    model.ask(prompt)
+    assert model.ask(prompt, said("done"), user(f"Earlier: {script.prompt}")).kind == "follow-up"
 
 
 @pytest.mark.parametrize(("failure", "max_tokens"), [(Reply(fault=Status(400)), 100), (DOWN, 50)])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_fake_llm import Gate, Message, Reply, Script, Tool, ToolCall, connection, exchange
+from dsh_fake_llm import Gate, Message, Reply, Script, Shapes, Tool, ToolCall, connection, exchange
 from dsh_fake_llm.binding import Binder
 from dsh_fake_llm.pool import Pool
 from dsh_fake_llm.request import InvalidRequest, read_body, read_head
@@ -88,7 +88,6 @@ BAD_REQUESTS = {
     "endless-header": (b"POST / HTTP/1.1\r\nx: " + b"y" * 20_000, 431),
     "bad-chunk": (b"POST / HTTP/1.1\r\nhost: x\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n", 400),
     "head": (b"HEAD /chat/completions HTTP/1.0\r\n\r\n", 404),
-    "other-path": (raw_request("/embeddings"), 404),
     "not-json": (raw_request("/v1/messages", b"{"), 400),
     "not-utf8": (raw_request("/v1/messages", b'{"a":"\xff"}'), 400),
     "not-an-object": (raw_request("/v1/messages", b"[]"), 400),
@@ -107,6 +106,23 @@ async def test_a_bad_request_is_refused_and_the_fake_goes_on(fake, client, sent,
         ("invalid", True),
         ("unmatched", True),
     ]
+
+
+async def test_another_api_is_unsupported(fake, client):
+    assert (await client.post("/v1/responses", json={"input": "hi"})).status_code == 404
+    (exchange,) = fake.exchanges
+    assert exchange.kind == "unsupported"
+    for part in ("not one that the fake speaks", "/v1/responses", "/chat/completions", "/messages"):
+        assert part in exchange.problem
+
+
+async def test_a_side_request_names_its_script_but_is_not_listed_there(fake, client):
+    script = fake.add(Script(PROMPT, [Reply("a")]))
+    fake.expect(Shapes(side_texts=("small",)))
+    for model in ("small", "smaller"):
+        await client.post("/chat/completions", json=ASK | {"model": model})
+    assert [(each.kind, each.script) for each in fake.exchanges] == [("side", script), ("scripted", script)]
+    assert script.exchanges == fake.exchanges[1:]
 
 
 @pytest.mark.parametrize(("limit", "status"), [("MAX_BODY_BYTES", 413), ("MAX_BUFFERED_BYTES", 503)])
