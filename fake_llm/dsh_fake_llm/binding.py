@@ -158,7 +158,7 @@ class Binder:
             return Binding(Exchange(request, "side", _FILLER, script, shape=progress.run_of(shape).number))
         if ambiguity:
             return refusal(request, "ambiguous", ambiguity)
-        return self._bind_to_step(request, history, progress, run, step)
+        return self._bind_to_step(request, shape, history, progress, run, step)
 
     def _is_known_side(self, request: Request, shape: Shape) -> bool:
         return side.is_named(request, self.known) or side.was_in_preflight(shape, self.known)
@@ -184,7 +184,13 @@ class Binder:
         )
 
     def _bind_to_step(
-        self, request: Request, history: Sequence[Message], progress: Progress, run: Run, step: int
+        self,
+        request: Request,
+        shape: Shape,
+        history: Sequence[Message],
+        progress: Progress,
+        run: Run,
+        step: int,
     ) -> Binding:
         script = progress.script
         exchange = Exchange(request, "follow-up", _FILLER, script, step, shape=run.number)
@@ -199,7 +205,7 @@ class Binder:
             )
         attempts.count += 1
         reply = progress.take_reply(step, attempts.count)
-        run.note(request, history, step, reply)
+        run.note(request, shape, history, step, reply)
         calls = tuple(progress.issue(run, call, step) for call in reply.calls)
         exchange = replace(exchange, kind="scripted", reply=reply, attempt=attempts.count, calls=calls)
         return Binding(exchange, attempts)

@@ -35,6 +35,7 @@ class Attempts:
 class Served:
     """What is kept of a scripted request, to tell its retry from a request for a summary."""
 
+    shape: Shape
     token_cap: int | None
     opening: int
     was_refused: bool
@@ -52,9 +53,11 @@ class Run:
     closing_blocks: dict[int, int] = field(default_factory=dict)
     """For each step, how many user blocks ended its latest request."""
 
-    def note(self, request: Request, history: Sequence[Message], step: int, reply: Reply) -> None:
+    def note(
+        self, request: Request, shape: Shape, history: Sequence[Message], step: int, reply: Reply
+    ) -> None:
         was_refused = isinstance(reply.fault, Status) and reply.fault.code in _TOO_LONG_STATUSES
-        self.latest = Served(token_cap(request), opening_of(request), was_refused)
+        self.latest = Served(shape, token_cap(request), opening_of(request), was_refused)
         self.closing_blocks[step] = closing_user_blocks(history)
         if not reply.fails:
             self.answered.add(step)

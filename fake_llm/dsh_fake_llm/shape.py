@@ -57,6 +57,9 @@ class Shape:
     def has_system_of(self, other: "Shape") -> bool:
         return _mostly_shared(self.system, other.system)
 
+    def has_context_of(self, other: "Shape") -> bool:
+        return _mostly_shared(self.context, other.context)
+
     def has_setup_of(self, other: "Shape") -> bool:
         """Whether the system prompt and the tools are the same."""
         return self.has_system_of(other) and _mostly_shared(self.tools, other.tools)

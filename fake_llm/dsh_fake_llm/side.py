@@ -72,7 +72,10 @@ def is_about_history(request: Request, shape: Shape, history: Sequence[Message],
     has_other_system = not shape.has_system_of(run.shape)
     if has_other_system and not shape.tools:
         return True
-    if closing_user_blocks(history) <= run.closing_blocks.get(step, 0):
+    adds_a_block = closing_user_blocks(history) > run.closing_blocks.get(step, 0)
+    # The instruction may also stand in place of a notice that ended the refused request.
+    replaces_a_block = latest.was_refused and bool(shape.context) and not shape.has_context_of(latest.shape)
+    if not adds_a_block and not replaces_a_block:
         return False
     if latest.opening != opening_of(request):
         return False  # the summary is in place, so this is the conversation going on

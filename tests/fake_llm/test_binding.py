@@ -166,6 +166,14 @@ def test_a_summary_request_consumes_nothing(model, failure, max_tokens):
     assert place(model.ask(user("A summary."), *step, user("Fresh context."))) == ("scripted", 2, 2)
 
 
+def test_a_summary_request_may_put_its_instruction_in_place_of_a_notice(model):
+    prompt = user(model.add("go", CALL, Reply(fault=Status(400)), DONE).prompt)
+    step = ran(model.ask(prompt))
+    model.ask(prompt, *step, user("A job has finished."))
+    assert model.ask(prompt, *step, user("Kürzen.")).kind == "side"
+    assert model.ask(prompt, *step, user("A job has finished.")).reply == DONE
+
+
 def test_an_unknown_prompt_gets_filler_and_says_why(model):
     model.add("hi", DONE)
     exchange = model.ask(user("this is high"))
