@@ -24,14 +24,19 @@ def system_prompt(text):
 def children_without_tools():
     from dsh_reference import agent
 
-    ask_model = agent.ask_model
+    ask_model, run_call = agent.ask_model, agent.Turn.run_call
 
     def ask(settings, listener, session, body):
         if is_child(session):
             body = json.dumps(json.loads(body) | {"tools": []}).encode()
         return ask_model(settings, listener, session, body)
 
-    agent.ask_model = ask
+    async def run(turn, call):
+        if is_child(turn.session):
+            return "Error: there is no such tool", "UNKNOWN_TOOL"
+        return await run_call(turn, call)
+
+    agent.ask_model, agent.Turn.run_call = ask, run
 
 
 def is_child(session):
