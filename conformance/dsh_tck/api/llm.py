@@ -9,10 +9,10 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 import dsh_fake_llm
 from dsh_fake_llm import FakeLLM, Reply, Request, Script
-from dsh_tck.api.portal import entered
 from dsh_tck.config.target import DEFAULT_TIMEOUT
 from dsh_tck.core.errors import UsageError
 from dsh_tck.drive.sandbox import model_environment
+from dsh_tck.running.portal import entered
 
 
 class Gate(dsh_fake_llm.Gate):

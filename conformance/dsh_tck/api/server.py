@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 
 from dsh_fake_llm import Reply, Request, ToolCall
 from dsh_tck.api.errors import ServerFault
-from dsh_tck.api.kit import Kit, open_kit
 from dsh_tck.api.llm import replies_of
-from dsh_tck.api.portal import entered
+from dsh_tck.api.options import Command, Word, options_of
 from dsh_tck.api.session import DrivenSession
-from dsh_tck.api.setup import Command, Word, set_up
 from dsh_tck.api.steps import Steps
+from dsh_tck.config.setup import set_up
+from dsh_tck.core.prompt import PLAIN_TEXT
+from dsh_tck.core.transcript import Ended
 from dsh_tck.core.wire import Frame, Json
-from dsh_tck.drive.prompt import PLAIN_TEXT
-from dsh_tck.drive.server import ABSENT, Server
-from dsh_tck.drive.session import Session
+from dsh_tck.drive.requests import ABSENT
+from dsh_tck.drive.server import Server, Session
+from dsh_tck.running.blocking import BlockingRunner, open_blocking_runner
 from dsh_tck.running.play import playing
+from dsh_tck.running.portal import entered
 from dsh_tck.scenarios import Scenario
 from dsh_tck.verdict.report import Report
 
@@ -49,7 +50,7 @@ class DrivenServer:
 
     @property
     def model_requests(self) -> list[Request]:
-        return [exchange.request for exchange in list(self._server.connection.llm.exchanges)]
+        return [exchange.request for exchange in list(self._server.driver.program.llm.exchanges)]
 
     @property
     def report(self) -> Report:
@@ -58,7 +59,7 @@ class DrivenServer:
 
     async def _finish(self) -> None:
         for session in self._sessions.values():
-            if session.unsettled and not self._server.connection.ledger.closing:
+            if session.unsettled and not self._server.driver.program.state.rules.ledger.closing:
                 await session.settled()
 
 
@@ -67,25 +68,24 @@ async def _by_the_caller(server: Server) -> None:
 
 
 @contextmanager
-def driven(kit: Kit, name: str) -> Iterator[DrivenServer]:
+def driven(runner: BlockingRunner, name: str) -> Iterator[DrivenServer]:
     """`name` is the scenario's id in reports and in the baseline."""
-    if kit.bench.facts.unusable_because or kit.bench.facts.no_turns_because:
-        raise ServerFault(kit.report(kit.preflight))
-    with entered(
-        kit.portal, playing(kit.bench, Scenario(name, "Driven from Python.", (), _by_the_caller))
-    ) as play:
-        steps = Steps(kit, play)
+    if runner.context.facts.unusable_because or runner.context.facts.no_turns_because:
+        raise ServerFault(runner.report(runner.preflight))
+    scenario = Scenario(name, "Driven from Python.", (), _by_the_caller)
+    with entered(runner.portal, playing(runner.context, scenario)) as play:
+        steps = Steps(runner, play)
         try:
-            server = steps.take(partial(Server.start, play.case, kit.bench.sandbox(needs_shell=False)))
-            steps.take(server.initialize)
-            handle = DrivenServer(steps, server)
+            steps.take(play.start)
+            handle = DrivenServer(steps, play.server)
             yield handle
-            if steps.fault or play.is_over:  # the caller has been told
+            if steps.fault or steps.is_over:  # the caller has been told
                 return
             steps.take(handle._finish)
         finally:
-            play.is_over = True
-        kit.portal.call(play.attempt, server.clean_up)
+            steps.is_over = True
+        runner.portal.call(play.end, Ended("pass"))
+        runner.call(play.clean_up)
     if not (report := steps.report()).holds:
         raise ServerFault(report)
 
@@ -105,6 +105,6 @@ def start_server(
 
     What is not given comes from the settings. `name` is the scenario's id in reports and in the baseline.
     """
-    setup = set_up(command, env=env, revision=revision, timeout=timeout, strict=strict, baseline=baseline)
-    with open_kit(setup) as kit, driven(kit, name) as server:
+    setup = set_up(options_of(command, env, revision, timeout, strict, baseline))
+    with open_blocking_runner(setup) as runner, driven(runner, name) as server:
         yield server

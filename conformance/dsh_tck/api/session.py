@@ -1,12 +1,14 @@
 """One session of a driven server."""
 
-from dsh_fake_llm import Gate, Reply, Script
+from dsh_fake_llm import Gate, Reply
 from dsh_tck.api.llm import replies_of
 from dsh_tck.api.steps import Steps
 from dsh_tck.core import wire
+from dsh_tck.core.prompt import Prompt
+from dsh_tck.core.transcript import frames_in
 from dsh_tck.core.wire import Frame
-from dsh_tck.drive.prompt import Prompt
-from dsh_tck.drive.session import Run, Session
+from dsh_tck.drive.server import Session
+from dsh_tck.drive.session import Run
 from dsh_tck.snapshot.lanes import session_of
 from dsh_tck.snapshot.lines import type_in
 from dsh_tck.snapshot.trace import matches
@@ -21,7 +23,7 @@ class DrivenSession:
 
     def send(self, text: str, *replies: str | Reply) -> None:
         """Sends a prompt, verbatim, that the model answers with these replies. Waits for the response."""
-        prompt, session = Prompt([text], Script(text, replies_of(text, replies))), self._session
+        prompt, session = Prompt([text], replies_of(text, replies)), self._session
 
         async def send() -> None:
             await session.acknowledged(session.submit(prompt))
@@ -50,9 +52,11 @@ class DrivenSession:
     @property
     def frames(self) -> list[Frame]:
         """The notifications about this session so far, in order."""
-        entries = list(self._session.server.connection.entries)
-        values = (wire.parse_or_none(entry.data) for entry in entries if entry.channel == "stdout")
-        return [value for value in values if isinstance(value, dict) and session_of(value) == self.id]
+        return [
+            frame
+            for _, frame in frames_in(self._session.server.driver.judge.entries)
+            if session_of(frame) == self.id
+        ]
 
     @property
     def events(self) -> list[Frame]:

@@ -14,7 +14,7 @@ from dsh_tck.scenarios import Scenario, built_in
 
 
 def _all_scenarios() -> list[Scenario]:
-    return [*built_in(), *built_in(headless=True)]
+    return [*built_in(), *built_in("headless")]
 
 
 @click.command("list")
@@ -57,8 +57,10 @@ def _section(title: str, text: str) -> None:
 
 def _explain_requirement(requirement: Requirement) -> None:
     click.secho(
-        f"{requirement.id}: {requirement.level}, revisions {', '.join(requirement.revisions)}", bold=True
+        f"{requirement.id}: {requirement.level}, revisions {', '.join(requirement.revisions)}",
+        bold=True,
     )
+    _section("Party", requirement.party)
     _section("Rule", requirement.statement)
     _section("Why", requirement.why)
     _section("Right (-> to the server, <- from it)", requirement.right)

@@ -3,36 +3,30 @@
 import math
 import os
 import random
-import shlex
 import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 import dsh_spec
-from dsh_tck.cli.options import (
-    TAKES_A_COMMAND,
-    chosen_spec,
-    chosen_target,
-    repeat_options,
-    spec_options,
-    strict_option,
-    target_options,
-)
+from dsh_tck.cli.options import TAKES_A_COMMAND, spec_options, strict_option, target_options
 from dsh_tck.cli.values import Count, Seconds
+from dsh_tck.config.setup import Options, set_up
 from dsh_tck.core.errors import UsageError
-from dsh_tck.core.text import one_line
+from dsh_tck.core.text import counted, one_line
 
 if TYPE_CHECKING:
     from dsh_tck.explore.program import Program
     from dsh_tck.explore.search import Failure, Search
-    from dsh_tck.explore.trials import Trial, Trials
+    from dsh_tck.explore.trials import Trials
+    from dsh_tck.judge.outcome import Outcome
 
 DEFAULT_EXAMPLES = 100
 PROGRESS_SECONDS = 10
@@ -43,24 +37,16 @@ def _say(text: str) -> None:
     click.echo(one_line(text))
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def _fail_with_report(trials: "Trials", trial: "Trial", strict: bool, last_line: str) -> NoReturn:
+def _fail_with_report(trials: "Trials", outcome: "Outcome", last_line: str) -> NoReturn:
     from dsh_tck.reports import terminal
-    from dsh_tck.running.verdict import report_of
-    from dsh_tck.scenario_file import REQUIREMENTS
 
-    results = replace(trials.results, outcomes=[trial.outcome], seconds=trial.outcome.seconds)
-    report = report_of(results, trials.plan, strict=strict, custom=True, extra_requirements=REQUIREMENTS)
-    click.echo(terminal.render(report))
+    click.echo(terminal.render(trials.runner.report(outcome)))
     _say(last_line)
     sys.exit(1)
 
 
 def _state_of(failure: "Failure") -> str:
-    steps = _counted(len(failure.program), "step")
+    steps = counted(len(failure.program), "step")
     if failure.recurs is False:
         return f"The failure did not recur, so it depends on timing. {failure.path} holds its {steps}."
     if failure.is_minimal:
@@ -73,7 +59,7 @@ def _sum_up(search: "Search", seconds: float) -> None:
         _say(f"SHOULD {name} was broken by {count} of them; --strict stops at it.")
     for reason, count in search.unfinished.most_common():
         _say(f"{count} of them did not reach their end, since {reason}.")
-    _say(f"No failure in {_counted(search.played, 'program')} ({seconds:.1f} s).")
+    _say(f"No failure in {counted(search.played, 'program')} ({seconds:.1f} s).")
 
 
 def _with_progress(programs: Iterable["Program"]) -> Iterator["Program"]:
@@ -81,7 +67,7 @@ def _with_progress(programs: Iterable["Program"]) -> Iterator["Program"]:
     for played, program in enumerate(programs):
         if time.monotonic() - last >= PROGRESS_SECONDS:
             last = time.monotonic()
-            _say(f"{_counted(played, 'program')} played")
+            _say(f"{counted(played, 'program')} played")
         yield program
 
 
@@ -117,19 +103,14 @@ def _check_ignored(names: Sequence[str]) -> None:
 @click.option("--ignore", multiple=True, metavar="ID", help="Go on past this requirement.")
 @target_options
 def explore_command(
-    revision: str | None,
-    spec_folder: Path | None,
     seed: int | None,
     examples: int | None,
     seconds: float | None,
     shrink_seconds: float,
     save_in: Path,
     no_races: bool,
-    strict: bool,
     ignore: tuple[str, ...],
-    timeout: float | None,
-    env: tuple[str, ...],
-    command: tuple[str, ...],
+    **options: Any,
 ) -> None:
     """Search for a failing interleaving, and shrink it."""
     from hypothesis.configuration import set_hypothesis_home_dir
@@ -137,46 +118,51 @@ def explore_command(
     from dsh_tck.explore.program import without_races
     from dsh_tck.explore.search import Failure, Search, reduce
     from dsh_tck.explore.strategies import generate
-    from dsh_tck.explore.trials import CutShort, Loops, Trials
+    from dsh_tck.explore.trials import Limit, Trials
     from dsh_tck.reports.causes import describe_revision
-    from dsh_tck.running.suite import Plan
+    from dsh_tck.running.blocking import open_blocking_runner
+    from dsh_tck.running.portal import CutShort
 
-    plan = Plan(chosen_target(command, env, timeout), (), chosen_spec(revision, spec_folder))
+    setup = set_up(Options(**options, no_baseline=True))
     _check_ignored(ignore)
     save_in.mkdir(parents=True, exist_ok=True)
     if not os.access(save_in, os.W_OK):
         raise UsageError(f"a failure could not be saved in {save_in}; name another folder with --save-in")
     seed = random.randrange(10**6) if seed is None else seed
     count = examples or (DEFAULT_EXAMPLES if seconds is None else None)
-    loops, started = Loops(), time.monotonic()
-    trials = Trials(plan, loops, strict=strict, ignored=ignore)
-    search = Search(trials)
+    limit, search, started = Limit(), Search(), time.monotonic()
 
-    with loops.catching_signals(), tempfile.TemporaryDirectory(prefix="dsh-tck-") as caches:
-        set_hypothesis_home_dir(caches)
+    with ExitStack() as stack:
+        stack.enter_context(limit.catching_signals())
+        set_hypothesis_home_dir(stack.enter_context(tempfile.TemporaryDirectory(prefix="dsh-tck-")))
         try:
-            preflight = trials.prepare(dsh_spec.load(dsh_spec.revisions()[0]))
-            _say(f"{describe_revision(trials.results.spec.revision, trials.results.detection)}; seed {seed}")
-            if preflight.failed or preflight.outcome.status != "pass":
-                _fail_with_report(trials, preflight, strict, "Nothing was explored: the plainest turn fails.")
-            drawn = islice(generate(seed, trials.facts.tools.keys()), count)
+            runner = stack.enter_context(open_blocking_runner(setup, limit.is_reached))
+            spec, trials = runner.context.spec, Trials(runner, ignore)
+            _say(f"{describe_revision(spec.revision, runner.runner.detection)}; seed {seed}")
+            if trials.preflight.failed or runner.preflight.reason:
+                _fail_with_report(
+                    trials, trials.preflight.outcome, "Nothing was explored: the plainest turn fails."
+                )
+            if runner.report(runner.preflight).objections:
+                _fail_with_report(trials, trials.preflight.outcome, "Nothing was explored.")
+            drawn = islice(generate(seed, runner.context.facts.tools.keys()), count)
             programs = _with_progress(map(without_races, drawn) if no_races else drawn)
-            found = search.first_failure(programs, started + (math.inf if seconds is None else seconds))
+            found = search.first_failure(
+                trials, programs, started + (math.inf if seconds is None else seconds)
+            )
         except CutShort:
             _sum_up(search, time.monotonic() - started)
-            raise UsageError(f"interrupted by {loops.interrupted_by and loops.interrupted_by.name}") from None
+            raise UsageError(f"interrupted by {limit.interrupted_by and limit.interrupted_by.name}") from None
         if found is None:
             _sum_up(search, time.monotonic() - started)
             return
         failure = Failure.saved(*found, save_in, seed, search.played)
         _say(f"Program {search.played} breaks {', '.join(failure.trial.failed)}. Saved as {failure.path}")
-        loops.deadline = time.monotonic() + shrink_seconds
+        limit.deadline = time.monotonic() + shrink_seconds
         reduce(failure, trials)
 
-    spec = trials.results.spec
-    options = repeat_options(spec, env, timeout, command, strict=strict)
-    words = ["dsh-tck", "run", "--scenario", str(failure.path), *options]
-    outcome = failure.trial.outcome
-    outcome.id, outcome.summary = f"file.{failure.path.stem}", failure.summary
-    outcome.repeat = shlex.join(map(plan.target.masker.text, words))
-    _fail_with_report(trials, failure.trial, strict, _state_of(failure))
+    repeat = setup.repeat(spec, ["--scenario", str(failure.path)])
+    outcome = replace(
+        failure.trial.outcome, id=f"file.{failure.path.stem}", summary=failure.summary, repeat=repeat
+    )
+    _fail_with_report(trials, outcome, _state_of(failure))

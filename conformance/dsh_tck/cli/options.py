@@ -1,17 +1,14 @@
-"""Options that several subcommands share, and what they stand for."""
+"""Options that several subcommands share. Each is named as the member of `Options` that it sets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 import dsh_spec
-from dsh_spec import Spec
 from dsh_tck.cli.values import Seconds
-from dsh_tck.config.settings import load_settings, parse_env
-from dsh_tck.config.target import DEFAULT_TIMEOUT, MAX_TIMEOUT, Target
-from dsh_tck.core.errors import UsageError
+from dsh_tck.config.target import DEFAULT_TIMEOUT, MAX_TIMEOUT
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -33,13 +30,8 @@ def revision_option(function: Command) -> Command:
     return click.option("--revision", type=choice, help="The revision of the protocol.")(function)
 
 
-def _or_setting(context: click.Context, option: click.Parameter, strict: bool | None) -> bool:
-    return load_settings().strict if strict is None else strict
-
-
 def strict_option(function: Command) -> Command:
-    help_text = "A SHOULD counts like a MUST."
-    return click.option("--strict/--no-strict", default=None, callback=_or_setting, help=help_text)(function)
+    return click.option("--strict/--no-strict", default=None, help="A SHOULD counts like a MUST.")(function)
 
 
 def spec_options(function: Command) -> Command:
@@ -48,13 +40,6 @@ def spec_options(function: Command) -> Command:
         "--spec", "spec_folder", type=folder, help="An exported spec, in place of a revision."
     )
     return together(revision_option, spec)(function)
-
-
-def chosen_spec(revision: str | None, spec_folder: Path | None) -> Spec | None:
-    if revision and spec_folder:
-        raise UsageError("give --revision or --spec, not both: a spec folder names its revision")
-    choice = spec_folder or revision
-    return dsh_spec.load(choice) if choice else load_settings().spec()
 
 
 def target_options(function: Command) -> Command:
@@ -74,21 +59,3 @@ def target_options(function: Command) -> Command:
         ),
         click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- CMD..."),
     )(function)
-
-
-def repeat_options(
-    spec: Spec, env: Sequence[str], timeout: float | None, command: Sequence[str], *, strict: bool
-) -> list[str]:
-    """The end of a `dsh-tck run` command that addresses the same server in the same way."""
-    options = ["--spec", str(spec.folder)] if spec.folder else ["--revision", spec.revision]
-    settings = load_settings()
-    options += ["--strict"] if strict else ["--no-strict"] * settings.strict
-    options += ["--no-baseline"] * bool(settings.baseline)
-    options += [f"--timeout={timeout:g}"] if timeout else []
-    return options + [word for pair in env for word in ("--env", pair)] + ["--", *command] * bool(command)
-
-
-def chosen_target(
-    command: Sequence[str], env: Sequence[str], timeout: float | None, *, headless: bool = False
-) -> Target:
-    return load_settings().target(command, parse_env(env), timeout, headless=headless)

@@ -2,10 +2,12 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
-from dsh_tck.cli.options import chosen_spec, chosen_target, spec_options, target_options
+from dsh_tck.cli.options import spec_options, target_options
+from dsh_tck.config.setup import Options, set_up
 from dsh_tck.core.errors import UsageError
 from dsh_tck.snapshot.comparison import SnapshotCheck
 from dsh_tck.snapshot.folder import OPTIONS_FILE, Folder
@@ -46,18 +48,11 @@ def snapshot_command(
     scenario_files: tuple[Path, ...],
     ignore: tuple[str, ...],
     skip: tuple[str, ...],
-    revision: str | None,
-    spec_folder: Path | None,
-    timeout: float | None,
-    env: tuple[str, ...],
-    command: tuple[str, ...],
+    **options: Any,
 ) -> None:
     """Compare a server's event order with the snapshots in DIR."""
-    target, spec = chosen_target(command, env, timeout), chosen_spec(revision, spec_folder)
-    folder = Folder(directory, ignore, skip)
-    comparison = SnapshotCheck(
-        folder, record(target, spec, scenarios_for(folder, scenario_files), folder.ignored)
-    )
+    setup, folder = set_up(Options(**options, no_baseline=True)), Folder(directory, ignore, skip)
+    comparison = SnapshotCheck(folder, record(setup, scenarios_for(folder, scenario_files), folder.ignored))
     if update:
         comparison.update()
     click.echo("\n".join(comparison.render(updated=update)))

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 import dsh_spec
-from dsh_spec import Spec
 from dsh_tck.config.document import Document
 from dsh_tck.config.target import DEFAULT_TIMEOUT, Target
 from dsh_tck.config.toml_file import TomlDocument, read_toml
@@ -56,11 +55,6 @@ class Settings:
             env={**self.server.env, **passed, **env},
             timeout=timeout or self.server.timeout,
         )
-
-    def spec(self) -> Spec | None:
-        """None: the revision is to be detected."""
-        choice = self.spec_folder or self.revision
-        return dsh_spec.load(choice) if choice else None
 
 
 def parse_env(pairs: Sequence[str]) -> dict[str, str]:

@@ -7,6 +7,10 @@ class UsageError(Exception):
     """The user's command, option or file keeps the kit from judging. Exit code 2."""
 
 
+class MachineError(UsageError):
+    """The machine keeps the server or the kit from working. Exit code 2."""
+
+
 class KitError(Exception):
     """The kit's own fault, never the server's. Exit code 2."""
 

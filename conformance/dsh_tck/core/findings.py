@@ -1,9 +1,10 @@
-"""What a check found, and the ledger that collects it."""
+"""A broken requirement, with its evidence. One type serves from the rule that finds it to the report."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-# A broken server repeats one fault without end; the first few show it.
-MAX_FINDINGS_PER_REQUIREMENT = 500
+Symptom = Literal["wrong", "fatal", "gap", "damaged-line"]
+"""`fatal`: a hang, crash or flood that ended the scenario. The last two may mean that frames were lost."""
 
 
 @dataclass(frozen=True)
@@ -14,33 +15,22 @@ class Finding:
     at: int
     """The index of the transcript entry that shows it."""
     session: str | None = None
+    symptom: Symptom = "wrong"
+    process: int = 1
+    """Which of the scenario's processes, from 1; 0 is a shared one, beside a run of the scenario alone."""
     stimulus: str | None = None
-    """The requirement that takes the blame, unless the server shows the same fault without the stimulus."""
+    """The requirement about the unusual thing that the scenario did before."""
     incidental: bool = False
     """Seen while the kit cleaned up, so it counts only if no scenario shows the same."""
 
-
-class Ledger:
-    """The findings of one transcript, one for each requirement and session, and what it exercised."""
-
-    def __init__(self) -> None:
-        self.at = -1
-        self.closing = False
-        """The client has ended the server, so nothing that is open need be closed."""
-        self.exercised: set[str] = set()
-        self._found: dict[str, dict[str | None, Finding]] = {}
-
-    def report(
-        self, session: str | None, requirement: str, expected: str, actual: str, at: int | None = None
-    ) -> None:
-        found = self._found.setdefault(requirement, {})
-        if session not in found and len(found) < MAX_FINDINGS_PER_REQUIREMENT:
-            found[session] = Finding(requirement, expected, actual, self.at if at is None else at, session)
-
-    def has(self, session: str | None, requirement: str) -> bool:
-        return session in self._found.get(requirement, ())
+    # Set when the findings of a run are weighed.
+    level: str = ""
+    found_as: str = ""
+    """The requirement that was broken, where `requirement` names the stimulus that brought it about."""
+    cause: str | None = None
+    """The requirement of the finding that this one follows from."""
 
     @property
-    def findings(self) -> list[Finding]:
-        everything = (finding for found in self._found.values() for finding in found.values())
-        return sorted(everything, key=lambda finding: finding.at)
+    def needs_company(self) -> bool:
+        """Whether it came in a shared process, and did not come again alone."""
+        return self.process == 0

@@ -20,3 +20,7 @@ def one_line(text: str) -> str:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:MAX_LISTED]) + f", and {len(names) - MAX_LISTED} more" * (len(names) > MAX_LISTED)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,28 +1,29 @@
 """A scenario's handle on one session."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 
 from dsh_fake_llm import Gate, Reply
+from dsh_tck.core import transcript as seen
+from dsh_tck.core.prompt import PLAIN_TEXT, Prompt
 from dsh_tck.core.wire import Frame
-from dsh_tck.drive import debts
-from dsh_tck.drive.case import Debt, Untested
-from dsh_tck.drive.prompt import PLAIN_TEXT, Prompt
-from dsh_tck.judge.oracle import compare_with_script
+from dsh_tck.drive.driver import Untested
+from dsh_tck.drive.requests import Delivery, Requests
+from dsh_tck.judge.missing import is_stranded
 from dsh_tck.judge.rules.records import Turn
 from dsh_tck.judge.rules.rpc import Id
 from dsh_tck.judge.rules.session import SessionRules
+from dsh_tck.judge.state import PromptState, SessionState
 
-if TYPE_CHECKING:
-    from dsh_tck.drive.server import Delivery, Server
+Owner = TypeVar("Owner", bound=Requests)
 
 
 @dataclass(frozen=True)
 class Run:
     """The prompts that one `settled()` waited for."""
 
-    prompts: list[Prompt]
+    prompts: list[PromptState]
 
     @property
     def turns(self) -> list[Turn]:
@@ -39,21 +40,18 @@ class Run:
         return [turn.outcome for turn in self.turns]
 
 
-class Session:
-    def __init__(self, server: "Server", session_id: str, history: Sequence[Prompt] = ()) -> None:
+class SessionOf(Generic[Owner]):
+    def __init__(self, server: Owner, session_id: str) -> None:
         self.server, self.id, self.tools = server, session_id, server.tools
-        self._case, self._connection = server.case, server.connection
-        self.history = list(history)
-        """The prompts whose turns have run, in an earlier process too."""
-        self.unsettled: list[Prompt] = []
-        self.may_be_refused = False
-        self.may_fail = False
-        """Its prompts may be refused, or end with an error."""
-        self._turns_settled = 0
+        self._driver, self._process = server.driver, server.driver.program.state
 
     @property
     def observed(self) -> SessionRules:
-        return self._connection.judge.session(self.id)
+        return self._process.rules.session(self.id)
+
+    @property
+    def unsettled(self) -> list[PromptState]:
+        return self._process.sessions.get(self.id, SessionState()).unsettled
 
     async def send(
         self,
@@ -61,10 +59,10 @@ class Session:
         text: str | Sequence[str] = PLAIN_TEXT,
         more_blocks: Sequence[Frame] = (),
         request_id: Id | None = None,
-        via: "Delivery | None" = None,
-    ) -> Prompt:
+        via: Delivery | None = None,
+    ) -> PromptState:
         """Sends a prompt that the model answers with these replies. Waits for nothing."""
-        if reason := self._case.bench.facts.no_turns_because:
+        if reason := self.server.facts.no_turns_because:
             raise Untested(reason)
         prompt = Prompt.of([text] if isinstance(text, str) else text, replies)
         return self.submit(prompt, more_blocks=more_blocks, request_id=request_id, via=via)
@@ -75,38 +73,30 @@ class Session:
         *,
         more_blocks: Sequence[Frame] = (),
         request_id: Id | None = None,
-        via: "Delivery | None" = None,
-    ) -> Prompt:
-        self.expect_prompt(prompt)
+        via: Delivery | None = None,
+    ) -> PromptState:
+        state = self._driver.script(prompt, self.id)
         blocks = [*({"type": "text", "text": text} for text in prompt.texts), *more_blocks]
         params = {"sessionId": self.id, "contentBlocks": blocks}
-        prompt.call = self.server.request("session/prompt", params, request_id=request_id, via=via)
-        return prompt
+        self.server.request("session/prompt", params, request_id=request_id, via=via)
+        return state
 
-    def expect_prompt(self, prompt: Prompt) -> Prompt:
-        """Scripts the model for a prompt that this session is going to run."""
-        prompt.session, prompt.script.expects_tools = self.id, self._case.bench.facts.offers_tools
-        for relative in prompt.family():
-            relative.root, relative.is_delegated = self.id, relative is not prompt
-            self.server.add_prompt(relative)
-        self.unsettled.append(prompt)
-        return prompt
+    def expect_prompt(self, prompt: Prompt) -> PromptState:
+        """Scripts the model for a prompt that this session is going to run without being sent it."""
+        return self._driver.script(prompt, self.id, is_sent=False)
 
-    async def run(self, *replies: Reply, text: str | Sequence[str] = PLAIN_TEXT) -> Prompt:
+    def withdraw(self, prompt: PromptState) -> None:
+        self._driver.record(seen.Withdrawn(prompt.number))
+
+    async def run(self, *replies: Reply, text: str | Sequence[str] = PLAIN_TEXT) -> PromptState:
         prompt = await self.send(*replies, text=text)
         await self.settled()
         return prompt
 
-    async def acknowledged(self, prompt: Prompt) -> bool:
+    async def acknowledged(self, prompt: PromptState) -> None:
         """Waits for the response while the model is held. The server then has the prompt for certain."""
-        call = prompt.call
-        assert call is not None
-        expected = "the response while the model's reply is held"
-        debt = Debt("prompt.returns-at-once", expected, soft=True, session=self.id, at=call.at)
-        await self._case.wait(lambda: (debt,) if call.response is None else ())
-        if call.response is not None:
-            self._case.exercise(debt.requirement)
-        return call.response is not None
+        assert prompt.call is not None
+        await self._driver.wait(seen.ForResponse(prompt.call.at, "at-once"))
 
     async def reached(self, gate: Gate) -> None:
         """Waits until the model holds a reply of this session, or of a child, at the gate."""
@@ -114,60 +104,24 @@ class Session:
 
     async def until(self, condition: Callable[[], bool], what: str) -> None:
         """Waits for something that must happen before the session's work can end."""
-        await self._case.wait(lambda: () if condition() else self._unfinished_work())
+        await self._driver.wait(seen.ForSession(self.id, until_idle=False), condition)
         if not condition():
             await self.settled()
             raise Untested(f"the turn ended without {what}")
 
-    async def settled(self) -> Run:
-        """Opens this session's gates, waits for all its work, and compares each turn with its script."""
-        for prompt in self.unsettled:
-            for relative in prompt.family():
-                for gate in filter(None, (reply.hold for reply in relative.script.replies)):
-                    gate.open()
-        while True:
-            await self._case.wait(lambda: () if self._is_stranded() else self._owed())
-            if not self._is_stranded():
-                break
+    async def settled(self, leeway: seen.Leeway = "none") -> Run:
+        """Opens this session's gates and waits for all its work, which is then held to its scripts."""
+        family = (relative for prompt in self.unsettled for relative in prompt.family())
+        for gate in filter(None, (reply.hold for relative in family for reply in relative.prompt.replies)):
+            gate.open()
+        wait = seen.ForSession(self.id, until_idle=True)
+        await self._driver.wait(wait, self._is_stranded)
+        while self._is_stranded():
             await self.send(Reply("Woken."))  # the rules have reported it; another prompt frees the queue
-        prompts, self.unsettled = self.unsettled, []
-        turns, self._turns_settled = self.observed.turns[self._turns_settled :], len(self.observed.turns)
-        for turn in turns:
-            if not turn.may_be_unprompted and all(prompt.turn is not turn for prompt in prompts):
-                expected, actual = (
-                    "one turn for each prompt",
-                    f"turn {turn.number}, which no prompt asked for",
-                )
-                self._case.check("prompt.turn-each", False, expected, actual, at=turn.at, session=self.id)
-        for prompt in sorted(prompts, key=lambda prompt: prompt.turn.at if prompt.turn else 0):
-            has_failed = prompt.turn is not None and prompt.turn.outcome in ("error", None)
-            if not (prompt.refused and self.may_be_refused) and not (
-                self.may_fail and (prompt.refused or has_failed)
-            ):
-                compare_with_script(self._case, self._connection, prompt, self.history)
-            if prompt.turn is not None:
-                self.history.append(prompt)
-        return Run(prompts)
+            await self._driver.wait(wait, self._is_stranded)
+        run = Run(self.unsettled)
+        self._driver.record(seen.Settled(self.id, leeway))
+        return run
 
     def _is_stranded(self) -> bool:
-        """Idle after a failed turn with a prompt still queued, and nothing sent since."""
-        observed = self.observed
-        last = observed.lifecycle.last_turn
-        if last is None or last.outcome != "error" or observed.lifecycle.status != "idle":
-            return False
-        if not observed.inbox.waiting or not self._connection.ledger.has(self.id, "prompt.queue-after-error"):
-            return False
-        sent = [prompt.call.at for prompt in self.unsettled if prompt.call]
-        return bool(sent) and max(sent) < observed.inbox.waiting[-1].at < observed.lifecycle.idle_at
-
-    def _unfinished_work(self) -> Iterator[Debt]:
-        debts.link_turns(self.unsettled, self.observed.turns[self._turns_settled :])
-        for prompt in self.unsettled:
-            if not prompt.refused:
-                yield from debts.unfinished_work(self._connection, prompt)
-
-    def _owed(self) -> Iterator[Debt]:
-        yield from self._unfinished_work()
-        yield from debts.unclosed_session(self._connection, self.observed)
-        for prompt in self.unsettled:
-            yield from debts.missing_signs(self._connection, prompt)
+        return is_stranded(self._process, self.id)

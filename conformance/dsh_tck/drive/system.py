@@ -1,4 +1,4 @@
-"""An operating-system process and its pipes.
+"""Every call of the driver that depends on the operating system: processes, pipes and disk space.
 
 Invariants: no call blocks on the process, whatever it does; its exit is noticed although another
 process may still hold its pipes; `kill` is synchronous, so it works while a task is being cancelled.
@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import termios
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -18,13 +19,29 @@ from pathlib import Path
 
 import anyio
 
-from dsh_tck.core.errors import cannot_start
+from dsh_tck.core.errors import MachineError, cannot_start
 
 RUN_VARIABLE = "TCK_RUN_ID"
 """Every process of a run inherits it, which lets `kill_strays` find those that have detached."""
 
 _READ_BYTES = 1 << 16
 _PIECE_POLL_SECONDS = 0.001
+_ROOM_BYTES = 1 << 20
+
+
+def cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def check_room(folder: Path) -> None:
+    """A server that cannot store its sessions fails in many ways, and none is its fault."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(os.urandom(_ROOM_BYTES))  # which no file system can compress
+    except OSError as error:
+        problem = f"the server's throwaway folders in {folder.parent} cannot be written: {error.strerror}"
+        raise MachineError(f"{problem}; make room there, or set TMPDIR") from None
 
 
 def kill_strays(run_id: str) -> None:
@@ -42,6 +59,25 @@ async def read_some(descriptor: int) -> bytes:
         await anyio.wait_readable(descriptor)
         with suppress(BlockingIOError):
             return os.read(descriptor, _READ_BYTES)
+
+
+class NamedPipe:
+    """The kit holds both ends at first, so that it does not read as closed before a command opens it."""
+
+    def __init__(self, path: Path) -> None:
+        os.mkfifo(path)
+        self._reading = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self._writing = path.open("wb")
+
+    async def read(self) -> bytes:
+        return await read_some(self._reading)
+
+    def stop_writing(self) -> None:
+        self._writing.close()
+
+    def close(self) -> None:
+        self._writing.close()
+        os.close(self._reading)
 
 
 class Process:
@@ -67,26 +103,32 @@ class Process:
         for stream in self._pipes:
             os.set_blocking(stream.fileno(), False)
         self.stdin_inode = os.fstat(self._stdin.fileno()).st_ino if sys.platform == "linux" else None
-        self._outbox: deque[tuple[bytes, bool] | None] = deque()
-        self._has_mail = anyio.Event()
+        self._outbox: deque[tuple[bytes, bool, int] | None] = deque()
+        self._has_more = anyio.Event()
 
-    def write(self, pieces: Iterable[bytes]) -> None:
+    def write(self, pieces: Iterable[bytes], label: int) -> None:
         """Each piece after the first is written once the process has read the one before."""
-        self._outbox.extend((piece, index > 0) for index, piece in enumerate(pieces))
-        self._has_mail.set()
+        self._outbox.extend((piece, index > 0, label) for index, piece in enumerate(pieces))
+        self._has_more.set()
+
+    @property
+    def first_unwritten(self) -> int | None:
+        """The label of the first write that has not gone into the pipe in full."""
+        return next((item[2] for item in self._outbox if item), None)
 
     def close_stdin(self) -> None:
         self._outbox.append(None)
-        self._has_mail.set()
+        self._has_more.set()
 
     async def feed_stdin(self, on_progress: Callable[[], None]) -> None:
         with suppress(BrokenPipeError):  # what the process does next shows whose fault that is
             while True:
                 if not self._outbox:
-                    self._has_mail = anyio.Event()
-                    await self._has_mail.wait()
-                elif mail := self._outbox.popleft():
-                    await self._deliver(*mail, on_progress)
+                    self._has_more = anyio.Event()
+                    await self._has_more.wait()
+                elif item := self._outbox[0]:
+                    await self._deliver(item[0], item[1], on_progress)
+                    self._outbox.popleft()
                 else:
                     self._stdin.close()
                     return

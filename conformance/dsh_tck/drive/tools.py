@@ -1,27 +1,26 @@
-"""Finds the shell and subagent tools in a model request, and writes calls that fit their schemas."""
+"""Finds the shell and subagent tools in a model request, and writes calls that fit their schemas.
 
-import os
+Only `bash` and `subagent` with the official arguments, or the tools that the settings name, are ever called.
+"""
+
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from dsh_fake_llm import Reply, Tool
-from dsh_tck.core.wire import Json, member
-from dsh_tck.drive.case import Case, Debt, Skipped
-from dsh_tck.drive.prompt import PLAIN_TEXT, Command, Delegation, InvalidCall, Prompt
-from dsh_tck.drive.system import read_some
+from dsh_tck.core.prompt import PLAIN_TEXT, Command, Delegation, InvalidCall, Prompt
+from dsh_tck.core.wire import Json, clip, member
+from dsh_tck.drive.context import RunContext
+from dsh_tck.drive.driver import Skipped
 
-CAPABILITIES = ("shell", "subagent")
 NO_NESTING = "the server's children do not delegate"
-_USUAL_NAME = {"shell": "bash", "subagent": "subagent"}
-_LIKELY_NAME = {
-    "shell": re.compile(
-        r"(?:^|[_.-])(?:bash|sh|shell|terminal|exec|(?:run|execute)_?command)(?:$|[_.-])", re.I
-    ),
-    "subagent": re.compile(r"sub[_-]?agent|^(?:task|agent|delegate|delegate_task|spawn_agent)$", re.I),
+_OFFICIAL_NAME = {"shell": "bash", "subagent": "subagent"}
+# The first is the official one. The others count only for a tool that the settings name.
+_MAIN_ARGUMENTS = {"shell": ("command", "cmd", "script"), "subagent": ("prompt", "task")}
+_LOOKALIKE = {  # only ever for a hint
+    "shell": r"(?i)(?:^|[_.-])(?:bash|sh|shell|terminal|exec|(?:run|execute)_?command)(?:$|[_.-])",
+    "subagent": r"(?i)sub[_-]?agent|^(?:task|agent|delegate|delegate_task|spawn_agent)$",
 }
-_MAIN_ARGUMENT = {"shell": ("command", "cmd", "script"), "subagent": ("prompt", "task")}
 _FILLER_OF_TYPE: dict[str, Json] = {
     "integer": 30000,
     "number": 30000,
@@ -41,21 +40,36 @@ def _required(tool: Tool) -> list[str]:
     return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
 
 
-def _main_argument(capability: str, tool: Tool) -> str | None:
-    return next((name for name in _MAIN_ARGUMENT[capability] if name in _properties(tool)), None)
+def _main_argument(capability: str, tool: Tool) -> str:
+    usual = (name for name in _MAIN_ARGUMENTS[capability] if name in _properties(tool))
+    required = (name for name in _required(tool) if name != "description")
+    return next(usual, None) or next(required, _MAIN_ARGUMENTS[capability][0])
 
 
-def discover(offered: Iterable[Tool], names: Mapping[str, str]) -> dict[str, Tool]:
-    """The tool of each capability. `names` are the user's, and override the search."""
+def _takes_the_official_arguments(capability: str, tool: Tool) -> bool:
+    name = _MAIN_ARGUMENTS[capability][0]
+    is_text = name in _properties(tool) and member(_properties(tool), name, "type") in ("string", None)
+    return is_text and set(_required(tool)) <= {name, "description"}
+
+
+def discover(offered: Iterable[Tool], names: Mapping[str, str | None]) -> dict[str, Tool]:
+    """The tool of each capability. `names` are from the settings, where None says that there is none."""
     by_name, found = {tool.name: tool for tool in offered}, {}
-    for capability in CAPABILITIES:
-        likely = (t for t in by_name.values() if _LIKELY_NAME[capability].search(t.name))
-        tool = by_name.get(names.get(capability, _USUAL_NAME[capability]))
-        if tool is None and capability not in names:
-            tool = next((t for t in likely if _main_argument(capability, t)), None)
-        if tool is not None:
+    for capability, official in _OFFICIAL_NAME.items():
+        name = names.get(capability, official)
+        tool = None if name is None else by_name.get(name)
+        if tool is not None and (capability in names or _takes_the_official_arguments(capability, tool)):
             found[capability] = tool
     return found
+
+
+def why_missing(capability: str, context: RunContext) -> str:
+    reason = f"the server offers no {capability} tool"
+    lookalikes = [t.name for t in context.facts.offered or () if re.search(_LOOKALIKE[capability], t.name)]
+    if capability in context.target.tools or not lookalikes:
+        return reason
+    name = clip(lookalikes[0], 60)
+    return f'{reason} that the kit knows; set tools.{capability} to "{name}" if that is one, or to false'
 
 
 def _filler(schema: Json) -> Json:
@@ -67,22 +81,21 @@ def _filler(schema: Json) -> Json:
 
 
 class Tools:
-    def __init__(self, case: Case) -> None:
-        self._case = case
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
 
     def _tool(self, capability: str) -> Tool:
-        if capability not in self._case.bench.facts.tools:
-            raise Skipped(f"the server offers no {capability} tool")
-        return self._case.bench.facts.tools[capability]
+        if capability not in self._context.facts.tools:
+            raise Skipped(why_missing(capability, self._context))
+        return self._context.facts.tools[capability]
 
     def _arguments(self, capability: str, main: Json) -> dict[str, Json]:
         tool = self._tool(capability)
-        required, properties = _required(tool), _properties(tool)
-        name = _main_argument(capability, tool) or next(iter(required), _MAIN_ARGUMENT[capability][0])
+        name, properties = _main_argument(capability, tool), _properties(tool)
         if capability == "shell" and isinstance(main, str) and member(properties, name, "type") == "array":
             main = ["sh", "-c", main]
         # Some servers want a description although their schema does not require it.
-        others = [*required, *({"description"} & properties.keys())]
+        others = [*_required(tool), *({"description"} & properties.keys())]
         return {other: _filler(properties.get(other)) for other in others} | {name: main}
 
     def shell(self, command: str, *, prints: str = "") -> Command:
@@ -97,66 +110,15 @@ class Tools:
 
     def shell_with(self, command: Json = None) -> InvalidCall:
         """A call whose command has the wrong type or, by default, is missing."""
-        return InvalidCall(
-            self._tool("shell").name, {} if command is None else self._arguments("shell", command)
-        )
+        arguments = {} if command is None else self._arguments("shell", command)
+        return InvalidCall(self._tool("shell").name, arguments)
 
     def any_name(self) -> str:
         """A tool that the server offers, if it offers one that is safe to call."""
-        return next((tool.name for tool in self._case.bench.facts.tools.values()), "tck_no_such_tool")
+        return next((tool.name for tool in self._context.facts.tools.values()), "tck_no_such_tool")
 
     def delegate(self, *replies: Reply) -> Delegation:
         return self.delegation_to(Prompt.of([PLAIN_TEXT], replies))
 
     def delegation_to(self, child: Prompt) -> Delegation:
-        return Delegation(
-            self._tool("subagent").name, self._arguments("subagent", child.texts[0]), child=child
-        )
-
-
-class HeldCommand:
-    """A command that runs until it is released, and whose end shows on a named pipe.
-
-    A pipe works where a process id does not: in a sandbox or a container with its own ids.
-    """
-
-    def __init__(self, case: Case, folder: Path) -> None:
-        self._case = case
-        self.is_running = self.has_ended = False
-        folder.mkdir()
-        alive, release = folder / "alive", folder / "release"
-        os.mkfifo(alive)
-        os.mkfifo(release)
-        self._alive = os.open(alive, os.O_RDONLY | os.O_NONBLOCK)
-        # The kit's own ends keep each pipe from reading as closed before the command has opened it.
-        self._placeholder = open(alive, "wb")  # noqa: SIM115
-        self._release = open(release, "r+b", buffering=0)  # noqa: SIM115
-        redirections = f"3>{shlex.quote(str(alive))} <{shlex.quote(str(release))}"
-        self.call = Tools(case).shell(f"sh -c 'echo up >&3; exec cat' {redirections}")
-        case.tasks.start_soon(self._watch)
-
-    async def _watch(self) -> None:
-        try:
-            await read_some(self._alive)
-            self._placeholder.close()
-            self.is_running = True
-            self._case.stir()
-            while await read_some(self._alive):
-                pass
-            self.has_ended = True
-            self._case.stir()
-        finally:
-            os.close(self._alive)
-            self._placeholder.close()
-            self._release.close()
-
-    def release(self) -> None:
-        self._release.close()
-
-    async def ended(self) -> None:
-        """Expects that the server took the command with it."""
-        debt = Debt(
-            "exit.no-tool-left", "the tool's process to end with the server", soft=True, outlives_process=True
-        )
-        await self._case.wait(lambda: () if self.has_ended else (debt,))
-        self._case.exercise(debt.requirement)
+        return Delegation(self._tool("subagent").name, self._arguments("subagent", child.text), child=child)

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from dsh_tck.explore.program import Program, text_of
 from dsh_tck.explore.shrinking import shrink
-from dsh_tck.explore.trials import CutShort, Trial, Trials
+from dsh_tck.explore.trials import Trial, Trials
+from dsh_tck.running.portal import CutShort
 
 RETRIES = 3
 
@@ -49,22 +50,23 @@ class Failure:
 
 @dataclass
 class Search:
-    trials: Trials
     played: int = 0
     warnings: Counter[str] = field(default_factory=Counter)
     """In how many programs each requirement that does not count was broken."""
     unfinished: Counter[str] = field(default_factory=Counter)
     """Why programs were not played to their end."""
 
-    def first_failure(self, programs: Iterable[Program], until: float) -> tuple[Program, Trial] | None:
+    def first_failure(
+        self, trials: Trials, programs: Iterable[Program], until: float
+    ) -> tuple[Program, Trial] | None:
         """A program that has begun is played to its end, so that a hang is never cut off and passed."""
         for program in programs:
-            trial = self.trials.play(program)
+            trial = trials.play(program)
             self.played += 1
             self.warnings.update(trial.warned)
             if trial.failed:
                 return program, trial
-            if trial.outcome.status != "pass":
+            if trial.outcome.reason:
                 self.unfinished[trial.outcome.reason] += 1
             if time.monotonic() >= until:
                 break
@@ -75,11 +77,13 @@ def reduce(failure: Failure, trials: Trials) -> None:
     """Shrinks until that is done or cut short. The file is valid, and has failed, at every moment."""
     original, first = failure.program, failure.trial
     latest = first
+    # The plain fault is what has to stay, or the shrunk program would keep a stimulus that it does not need.
+    broken = next(f.found_as for f in first.outcome.findings if f.requirement == first.failed[0])
 
     def fails(program: Program, *, patiently: bool = False) -> bool:
         nonlocal latest
         latest = trials.play(program, patiently=patiently)
-        return first.failed[0] in latest.failed
+        return any(f.found_as == broken and f.requirement in latest.failed for f in latest.outcome.findings)
 
     with suppress(CutShort):
         failure.recurs = any(fails(original) for _ in range(RETRIES))
@@ -88,8 +92,9 @@ def reduce(failure: Failure, trials: Trials) -> None:
         for smaller in shrink(original, fails):
             failure.replace(smaller, latest)
         # A known hang was given little time, which a server that is merely slow may have needed.
-        if not trials.facts.hangs or any(fails(failure.program, patiently=True) for _ in range(RETRIES)):
-            failure.replace(failure.program, latest if trials.facts.hangs else failure.trial)
+        have_hung = trials.have_hung
+        if not have_hung or any(fails(failure.program, patiently=True) for _ in range(RETRIES)):
+            failure.replace(failure.program, latest if have_hung else failure.trial)
             failure.is_minimal = True
         else:
             failure.replace(original, first)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from dsh_tck.core.errors import UsageError
+from dsh_tck.core.prompt import MARKER
 from dsh_tck.core.wire import Json
-from dsh_tck.drive.prompt import MARKER
 from dsh_tck.explore.program import Program, as_scenario, ends_turn, tasks_of, without_races, without_waits
 
 _SHRUNK_INSIDE = ("replies", "calls")

@@ -12,8 +12,8 @@ from typing import TypeVar
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
+from dsh_tck.core.prompt import MARKER
 from dsh_tck.core.wire import Frame, Json
-from dsh_tck.drive.prompt import MARKER
 from dsh_tck.explore.program import Program, fails
 from dsh_tck.scenario_file.outline import MAIN_SESSION, Gates, Task
 from dsh_tck.scenario_file.player import ENDINGS

@@ -1,11 +1,16 @@
-"""Weighs the findings of a run against each other, so that one cause is one finding."""
+"""Weighs the findings of a run against each other, so that one cause is one finding.
 
-from collections.abc import Mapping, Sequence
+Blame is decided here and nowhere else. Invariants: a finding stands, or names its cause, or is excused by
+a SHOULD; a SHOULD never takes the blame for a MUST unless it is about the stimulus.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from dsh_spec import Requirement
 from dsh_tck.core.findings import Finding
-from dsh_tck.judge.outcome import Outcome, ShownFinding
+from dsh_tck.judge.company import gather_bystanders, merge
+from dsh_tck.judge.outcome import PREFLIGHT, SHARED_PROCESS, Outcome
 
 _ADDING_UP = ("message.deltas-add-up", "message.stream-adds-up")
 _CONTENT = ("message.text", "message.reasoning", "session.history", "prompt.verbatim-model", "model.called")
@@ -22,43 +27,149 @@ EXPLAINS: Mapping[str, tuple[str, ...]] = {
 }
 """Within one scenario, the findings that follow from another."""
 
+NEEDS_EVERY_FRAME = frozenset(
+    {
+        *("rpc.answered", "shutdown.answered", "event.seq-start", "event.seq-step"),
+        *("prompt.returns-at-once", "prompt.receipt", "prompt.claim", "prompt.runs", "prompt.fifo"),
+        *("prompt.turn-each", "prompt.verbatim-event", "prompt.no-idle-between"),
+        *("turn.numbering", "turn.closed", "step.numbering", "step.closed", "step.scope"),
+        *("status.alternates", "status.running-before-turn", "status.idle-at-end"),
+        *("message.text", "message.reasoning", "message.streams-live", *_ADDING_UP),
+        *("tool.call-announced", "tool.one-result", "tool.results-to-model"),
+        *("subagent.started-first", "subagent.finished", "subagent.finished-after-turn-end"),
+        *("subagent.last-message", "framing.stdout-newline"),
+    }
+)
+"""What a correct server would seem to break if some of its frames were lost."""
+
+NO_STIMULUS_FOR = {"session.isolation": "prompt.accepted"}
+"""A session that is refused has not been confused with another."""
 
 _JOINED, _UNANSWERED = "framing.joined-frames", "rpc.answered"
 
 
-def attribute(
-    outcomes: Sequence[Outcome], requirements: Mapping[str, Requirement]
-) -> list[list[ShownFinding]]:
-    """For each outcome, the findings that stand, one for each requirement."""
-    findings = [shown.finding for outcome in outcomes for shown in outcome.findings]
-    plainly_failed = {
-        f.requirement for f in findings if f.stimulus in (None, f.requirement) and not f.incidental
-    }
+def weigh(
+    outcomes: Sequence[Outcome], requirements: Mapping[str, Requirement], others: Sequence[Outcome] = ()
+) -> list[Outcome]:
+    """One outcome for each scenario. `others` are not reported, but show what the server does plainly."""
+    merged = merge(outcomes)
+    evidence = _Evidence(merged, others, requirements)
+    stopped = {outcome.id for outcome in outcomes if outcome.is_shared and outcome.was_stopped}
+    weighed = gather_bystanders([evidence.weighed(outcome) for outcome in merged], stopped)
+    return [_with_status(o) for o in weighed if o.id != SHARED_PROCESS or o.findings or o.consequences]
 
-    # Frames meet in a pipe by chance too, so a server that loses them loses some in any scenario.
-    loses_joined_frames = any((f.requirement, f.stimulus) == (_UNANSWERED, _JOINED) for f in findings)
 
-    def blamed(finding: Finding) -> Finding:
-        if loses_joined_frames and finding.requirement == _UNANSWERED:
-            return replace(finding, requirement=_JOINED)
-        own, stimulus = requirements.get(finding.requirement), requirements.get(finding.stimulus or "")
-        if stimulus is None or finding.requirement in plainly_failed:
-            return finding
-        if own is not None and own.level == "SHOULD" and stimulus.level == "MUST":
-            return finding  # a stimulus never makes a finding graver
-        return replace(finding, requirement=stimulus.id)
+def blames_a_stimulus(outcome: Outcome) -> set[str]:
+    """The requirements whose findings a weighed outcome lays on a stimulus."""
+    return {finding.found_as for finding in outcome.findings if finding.found_as != finding.requirement}
 
-    standing = []
-    for outcome in outcomes:
-        explained = {
-            name for shown in outcome.findings for name in EXPLAINS.get(shown.finding.requirement, ())
-        }
-        first_of_each: dict[str, ShownFinding] = {}
-        for shown in outcome.findings:
-            name = shown.finding.requirement
-            if name not in explained and not (shown.finding.incidental and name in plainly_failed):
-                finding = blamed(shown.finding)
-                if finding.requirement in requirements:
-                    first_of_each.setdefault(finding.requirement, replace(shown, finding=finding))
-        standing.append(list(first_of_each.values()))
-    return standing
+
+def _with_status(outcome: Outcome) -> Outcome:
+    if outcome.findings:
+        return replace(outcome, status="fail")
+    return replace(outcome, status="untested") if outcome.consequences else outcome
+
+
+def _is_plain(finding: Finding) -> bool:
+    is_bystander = finding.needs_company and finding.symptom == "fatal"
+    return finding.stimulus in (None, finding.requirement) and not finding.incidental and not is_bystander
+
+
+def _loss_in(outcome: Outcome) -> Finding | None:
+    """A gap in `seq` is a loss only if something is missing beside it; else the count is wrong."""
+    for symptom in ("damaged-line", "gap"):
+        for loss in (finding for finding in outcome.findings if finding.symptom == symptom):
+            beside = {f.requirement for f in outcome.findings if f.session in (None, loss.session)}
+            if symptom == "damaged-line" or beside & NEEDS_EVERY_FRAME - {loss.requirement}:
+                return loss
+    return None
+
+
+class _Evidence:
+    """What the whole run shows of the server, against which each outcome is weighed."""
+
+    def __init__(
+        self, outcomes: Sequence[Outcome], others: Sequence[Outcome], requirements: Mapping[str, Requirement]
+    ) -> None:
+        self._requirements = requirements
+        findings = [finding for outcome in (*outcomes, *others) for finding in outcome.findings]
+        self._plain = {finding.requirement for finding in findings if _is_plain(finding)}
+        preflight = next((o for o in (*outcomes, *others) if o.id == PREFLIGHT), Outcome(PREFLIGHT, ""))
+        self._in_every_turn = {finding.requirement for finding in preflight.findings}
+        self._always_loses = _loss_in(preflight) is not None
+        self._miscounts = "event.seq-step" in self._in_every_turn and not self._always_loses
+        losses = [loss for outcome in outcomes if (loss := self._loss(outcome)) and self._is_own(loss)]
+        self._first_loss = min(losses, key=lambda loss: loss.symptom == "gap", default=None)
+        # Frames meet in a pipe by chance too, so a server that loses them loses some in any scenario.
+        self._loses_joined_frames = _UNANSWERED not in self._in_every_turn and any(
+            (finding.requirement, finding.stimulus) == (_UNANSWERED, _JOINED) for finding in findings
+        )
+
+    def _loss(self, outcome: Outcome) -> Finding | None:
+        loss = _loss_in(outcome)
+        return None if loss is not None and loss.symptom == "gap" and self._miscounts else loss
+
+    def _is_own(self, finding: Finding) -> bool:
+        return self._stimulus_to_blame(finding) is None
+
+    def weighed(self, outcome: Outcome) -> Outcome:
+        standing: dict[str, Finding] = {}
+        consequences: dict[str, Finding] = {}
+        repeated = {f.requirement for f in outcome.findings if f.incidental and f.requirement in self._plain}
+        for found in outcome.findings:
+            if found.requirement in self._requirements and not (
+                found.incidental and found.requirement in repeated
+            ):
+                for finding in self._blamed(found, outcome):
+                    (consequences if finding.cause else standing).setdefault(finding.requirement, finding)
+        return replace(
+            outcome,
+            findings=list(standing.values()),
+            consequences=[finding for name, finding in consequences.items() if name not in standing],
+            exercised=outcome.exercised - repeated,
+        )
+
+    def _blamed(self, finding: Finding, outcome: Outcome) -> Iterator[Finding]:
+        own = self._requirements[finding.requirement]
+        finding = replace(finding, level=own.level, found_as=own.id)
+        cause = self._cause(finding, outcome)
+        blamed = self._stimulus_to_blame(cause or finding)
+        if blamed is not None and cause is None:
+            yield replace(finding, requirement=blamed.id, level=blamed.level)
+        if blamed is None:
+            yield replace(finding, cause=cause.requirement if cause else None)
+        elif blamed.level == "MUST":  # a SHOULD's stimulus is an exception, under which no MUST is broken
+            yield replace(finding, cause=blamed.id)
+
+    def _cause(self, finding: Finding, outcome: Outcome) -> Finding | None:
+        """The finding at the root of this one, if it has one."""
+        cause = self._nearest_cause(finding, outcome)
+        for _ in EXPLAINS:  # a bound, in case two findings explain each other
+            if cause is None or (deeper := self._nearest_cause(cause, outcome)) is None:
+                break
+            cause = deeper
+        return cause
+
+    def _nearest_cause(self, finding: Finding, outcome: Outcome) -> Finding | None:
+        name = finding.requirement
+        for other in outcome.findings:
+            if name in EXPLAINS.get(other.requirement, ()):
+                return other
+        if name == _UNANSWERED and self._loses_joined_frames and finding.stimulus != _JOINED:
+            return replace(finding, stimulus=_JOINED)
+        loss = self._loss(outcome)
+        if not (self._always_loses or name in self._in_every_turn) and (loss is None or self._is_own(loss)):
+            loss = self._first_loss  # the last frames of a session are lost without a trace
+        is_upset = name in NEEDS_EVERY_FRAME or (finding.needs_company and finding.symptom != "damaged-line")
+        return loss if loss is not None and is_upset and name != loss.requirement else None
+
+    def _stimulus_to_blame(self, finding: Finding) -> Requirement | None:
+        """A stimulus takes the blame, unless the server shows the same fault without one."""
+        name, stimulus = finding.requirement, self._requirements.get(finding.stimulus or "")
+        if stimulus is None or stimulus.id == name or NO_STIMULUS_FOR.get(stimulus.id) == name:
+            return None
+        if (name, stimulus.id) == (_UNANSWERED, _JOINED) and self._loses_joined_frames:
+            return stimulus
+        own = self._requirements.get(name)
+        is_graver = own is not None and (own.level, stimulus.level) == ("SHOULD", "MUST")
+        return None if name in self._plain or is_graver else stimulus

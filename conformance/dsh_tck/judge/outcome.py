@@ -1,38 +1,46 @@
-"""What came of one scenario, before the run's findings are weighed against each other."""
+"""What came of one scenario."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from dsh_tck.core.findings import Finding
-from dsh_tck.verdict.timeline import Row
+from dsh_tck.judge.timeline import Row
 
 Status = Literal["pass", "fail", "skip", "untested"]
+
+PREFLIGHT, SHARED_PROCESS = "preflight", "shared-process"
+"""The ids of the plainest turn, and of what belongs to no one scenario in a process that many share."""
+
 DESELECTED = "deselected"
 NEVER_STARTED = "the run was stopped first"
+STOPPED = "the server hung or ended"
 
 
 @dataclass(frozen=True)
-class ShownFinding:
-    finding: Finding
-    process: int
-    rows: list[Row]
-
-    def in_process(self, process: int) -> "ShownFinding":
-        return ShownFinding(self.finding, process, [replace(row, process=process) for row in self.rows])
-
-
-@dataclass
 class Outcome:
     id: str
     summary: str
-    requirements: tuple[str, ...] = ()
+    requirements: Sequence[str] = ()
+    """What it is there to test."""
     status: Status = "pass"
-    """What it is if none of its findings stands."""
+    """Until its findings have been weighed, what it is if none of them stands."""
     reason: str = ""
+    """Why it is skipped or untested, or did not come to its end."""
     seconds: float = 0
-    findings: list[ShownFinding] = field(default_factory=list)
-    exercised: set[str] = field(default_factory=set)
-    undeclared: set[str] = field(default_factory=set)
+    findings: list[Finding] = field(default_factory=list)
+    consequences: list[Finding] = field(default_factory=list)
+    """The findings that follow from another. Each names its cause."""
+    timeline: list[Row] = field(default_factory=list)
+    """The entries around the findings."""
     stderr: str = ""
     repeat: str = ""
-    """A shell command that runs just this case."""
+    """A shell command that shows the findings again."""
+    exercised: frozenset[str] = frozenset()
+    undeclared: frozenset[str] = frozenset()
+    is_shared: bool = False
+    """It ran beside other scenarios, in one process."""
+
+    @property
+    def was_stopped(self) -> bool:
+        return self.reason == STOPPED

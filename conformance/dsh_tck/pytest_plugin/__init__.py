@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from dsh_tck.api.kit import Kit
     from dsh_tck.api.llm import FakeModel
     from dsh_tck.api.server import DrivenServer
+    from dsh_tck.running.blocking import BlockingRunner
 
 
 def pytest_addoption(parser: "pytest.Parser") -> None:
@@ -34,19 +34,19 @@ def pytest_collection_modifyitems(session: "pytest.Session", items: "list[pytest
 
 
 @pytest.fixture(scope="session")
-def _dsh_kit(pytestconfig: "pytest.Config") -> "Iterator[Kit]":
+def _dsh_runner(pytestconfig: "pytest.Config") -> "Iterator[BlockingRunner]":
     """Runs the preflight, once for each worker."""
     from dsh_tck.pytest_plugin import fixtures
 
-    yield from fixtures.kit(pytestconfig)
+    yield from fixtures.runner(pytestconfig)
 
 
 @pytest.fixture
-def dsh_server(_dsh_kit: "Kit", request: "pytest.FixtureRequest") -> "Iterator[DrivenServer]":
+def dsh_server(_dsh_runner: "BlockingRunner", request: "pytest.FixtureRequest") -> "Iterator[DrivenServer]":
     """A fresh, initialized server with a fake LLM. The rules and the baseline are applied on teardown."""
     from dsh_tck.pytest_plugin import fixtures
 
-    yield from fixtures.server(_dsh_kit, request.node.nodeid)
+    yield from fixtures.server(_dsh_runner, request.node.nodeid)
 
 
 @pytest.fixture

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 from dsh_tck.api.errors import ServerFault
-from dsh_tck.api.kit import Kit, open_kit
+from dsh_tck.api.options import words_of
 from dsh_tck.api.server import DrivenServer, driven
-from dsh_tck.api.setup import set_up
-from dsh_tck.config.settings import parse_env
+from dsh_tck.config.setup import Options, set_up
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.text import visible
+from dsh_tck.running.blocking import BlockingRunner, open_blocking_runner
 
 
 @contextmanager
@@ -22,24 +23,22 @@ def _without_traceback() -> Iterator[None]:
         raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
 
 
-def kit(config: pytest.Config) -> Iterator[Kit]:
-    option = config.option
+def runner(config: pytest.Config) -> Iterator[BlockingRunner]:
+    given, here = config.option, config.invocation_params.dir
     with _without_traceback():
-        setup = set_up(
-            option.dsh_command or (),
-            env=parse_env(option.dsh_env),
-            revision=option.dsh_revision,
-            timeout=option.dsh_timeout,
-            strict=option.dsh_strict,
-            baseline=option.dsh_baseline,
-            directory=config.invocation_params.dir / option.dsh_settings
-            if option.dsh_settings
-            else config.rootpath,
+        options = Options(
+            words_of(given.dsh_command or ()),
+            given.dsh_env,
+            revision=given.dsh_revision,
+            timeout=given.dsh_timeout,
+            strict=given.dsh_strict,
+            baseline=Path(given.dsh_baseline) if given.dsh_baseline else None,
+            directory=here / given.dsh_settings if given.dsh_settings else config.rootpath,
         )
-        with open_kit(setup) as opened:
+        with open_blocking_runner(set_up(options)) as opened:
             yield opened
 
 
-def server(opened: Kit, test: str) -> Iterator[DrivenServer]:
+def server(opened: BlockingRunner, test: str) -> Iterator[DrivenServer]:
     with _without_traceback(), driven(opened, test) as handle:
         yield handle

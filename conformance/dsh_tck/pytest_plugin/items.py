@@ -1,13 +1,13 @@
 """Maps the outcome of one scenario to the outcome of a test."""
 
-import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pytest
 
 from dsh_tck.api.errors import report_text
-from dsh_tck.api.kit import Kit
 from dsh_tck.core.text import one_line
+from dsh_tck.running.blocking import BlockingRunner
 from dsh_tck.running.preflight import FIRST_TURN
 from dsh_tck.scenarios import Scenario
 from dsh_tck.verdict.report import Report
@@ -20,28 +20,29 @@ def _findings(report: Report) -> Iterator[str]:
         yield f"{finding.requirement} ({why.rstrip(': ')})"
 
 
-def _end_untested(kit: Kit, scenario: Scenario, report: Report) -> None:
-    reason, baseline = f"untested: {one_line(report.scenarios[0].reason)}", kit.setup.baseline
+def _end_untested(runner: BlockingRunner, scenario: Scenario, report: Report) -> None:
+    reason, baseline = f"untested: {one_line(report.scenarios[0].reason)}", runner.setup.baseline
     owed = [requirement for requirement in report.requirements if requirement.id in scenario.requirements]
     if baseline and any(baseline.entry("untested", requirement.id, "") for requirement in owed):
         pytest.xfail(f"{reason} (in the baseline)")
     if owed and not any(map(report.counts, owed)):
         pytest.skip(reason)
-    hint = "; the test `preflight` shows why" if kit.preflight.status != "pass" else ""
+    hint = "; the test `preflight` shows why" if runner.preflight.reason else ""
     pytest.fail(reason + hint, pytrace=False)
 
 
-def run_item(kit: Kit, scenario: Scenario, arguments: Sequence[str]) -> None:
+def run_item(runner: BlockingRunner, scenario: Scenario, arguments: Sequence[str]) -> None:
     """`arguments` are those that pytest was started with."""
-    if not scenario.applies_to(kit.bench.spec):
-        pytest.skip(f"not in revision {kit.bench.spec.revision}")
-    outcome = kit.preflight if scenario is FIRST_TURN else kit.play(scenario)
+    if not scenario.applies_to(runner.context.spec):
+        pytest.skip(f"not in revision {runner.context.spec.revision}")
+    outcome = runner.preflight if scenario is FIRST_TURN else runner.play(scenario)
     repeat = ["pytest", *arguments, "-k", f"test_conformance[{scenario.id}]"]
-    outcome.repeat = shlex.join(map(kit.setup.target.masker.text, repeat))
-    report = kit.report(outcome)
+    report = runner.report(
+        replace(outcome, repeat=runner.setup.command_line(repeat) if outcome.findings else "")
+    )
     result = report.scenarios[0]
     if result.status == "untested" and scenario is not FIRST_TURN:
-        _end_untested(kit, scenario, report)
+        _end_untested(runner, scenario, report)
     if not report.holds:
         pytest.fail(report_text(report), pytrace=False)
     if result.status == "fail":

@@ -2,12 +2,14 @@
 
 import pytest
 
-from dsh_tck.api.kit import Kit
 from dsh_tck.pytest_plugin.items import run_item
+from dsh_tck.running.blocking import BlockingRunner
 from dsh_tck.running.preflight import FIRST_TURN
 from dsh_tck.scenarios import Scenario, built_in
 
 
 @pytest.mark.parametrize("dsh_scenario", [FIRST_TURN, *built_in()], ids=lambda scenario: scenario.id)
-def test_conformance(_dsh_kit: Kit, dsh_scenario: Scenario, pytestconfig: pytest.Config) -> None:
-    run_item(_dsh_kit, dsh_scenario, list(map(str, pytestconfig.invocation_params.args)))
+def test_conformance(
+    _dsh_runner: BlockingRunner, dsh_scenario: Scenario, pytestconfig: pytest.Config
+) -> None:
+    run_item(_dsh_runner, dsh_scenario, list(map(str, pytestconfig.invocation_params.args)))

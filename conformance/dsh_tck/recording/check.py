@@ -4,24 +4,28 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import dsh_spec
 from dsh_spec import Spec
+from dsh_tck.config.setup import Setup
+from dsh_tck.config.target import DEFAULT_TIMEOUT
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.findings import Finding
-from dsh_tck.core.secrets import Masker
 from dsh_tck.core.wire import show
+from dsh_tck.judge.causes import weigh
 from dsh_tck.judge.detection import Detection, Evidence, detect
-from dsh_tck.judge.outcome import Outcome, ShownFinding
+from dsh_tck.judge.outcome import Outcome
 from dsh_tck.recording.excerpts import excerpts
 from dsh_tck.recording.long_rules import LongRules
 from dsh_tck.recording.replay import replay
 from dsh_tck.recording.source import Source, open_source
 from dsh_tck.recording.survey import survey
-from dsh_tck.verdict.report import Report, build_report
+from dsh_tck.recording.transcripts import check_transcripts
+from dsh_tck.running.verdict import Results, requirements_of
 
 SIGNS_OF_THE_PROTOCOL = {"rpc.answered", "rpc.result-shape", "event.envelope", "status.shape"}
+SHOW_A_MALFORMED_PROMPT = ("event.envelope", "event.shape", "status.shape")
 NOT_SHOWN = "the traffic does not show it (`dsh-tck run` tests everything)"
 CLIENT_UNSEEN = "a capture does not show the client's side or the exit (`dsh-tck record` does)"
 NEED_THE_CLIENT = (
@@ -36,19 +40,9 @@ NEED_THE_CLIENT = (
 )
 
 
-@dataclass(frozen=True)
-class Checking:
-    spec: Spec | None
-    """None: the revision that the frames show."""
-    timeout: float
-    complete: bool = False
-    """The files go on until the server had no more to say."""
-    strict: bool = False
-    closed: bool = False
-
-
-def check(names: Sequence[str], how: Checking) -> Report:
-    started, masker = time.monotonic(), Masker(os.environ)
+def check(names: Sequence[str], setup: Setup, *, complete: bool) -> Results:
+    """`complete`: the files go on until the server had no more to say."""
+    started = time.monotonic()
     with ExitStack() as stack:
         stdin_or_pipes = {
             name: stack.enter_context(open_source(name)) for name in names if not os.path.isfile(name)
@@ -60,32 +54,29 @@ def check(names: Sequence[str], how: Checking) -> Report:
         evidence, has_recording = {}, False
         for name in names:
             with opened(name) as source:
+                if source.is_transcript and len(names) > 1:
+                    raise UsageError(f"{source.name} is the transcript of a whole run; check it on its own")
+                if source.is_transcript:
+                    return check_transcripts(source, setup)
                 evidence[source.name] = survey(source)
                 has_recording |= source.is_recording
-        detection = _one_revision(evidence, how.spec)
-        spec = how.spec or dsh_spec.load(detection.nearest)
+        detection = _one_revision(evidence, setup.spec)
+        spec = setup.spec or dsh_spec.load(detection.nearest)
         outcomes, notes = [], list[str]()
         for name in dict.fromkeys(names):
             with opened(name) as source:
-                outcomes.append(_judge(source, spec, how, masker, notes))
+                outcomes.append(_judge(source, spec, setup, complete, notes))
 
-    report = build_report(
-        ", ".join(evidence),
-        spec,
-        detection,
-        outcomes,
-        masker=masker,
-        seconds=time.monotonic() - started,
-        strict=how.strict,
-        closed=how.closed,
+    requirements = requirements_of(spec, "server", outcomes)
+    not_shown = dict.fromkeys(requirements, NOT_SHOWN)
+    if not has_recording:
+        not_shown |= dict.fromkeys(NEED_THE_CLIENT, CLIENT_UNSEEN)
+    # Each file is of a process, and perhaps a server, of its own, so none explains another's findings.
+    weighed = [weigh([outcome], requirements)[0] for outcome in outcomes]
+    subject, seconds = ", ".join(evidence), time.monotonic() - started
+    return Results(
+        subject, spec, detection, requirements, weighed, "custom", seconds, notes, not_shown=not_shown
     )
-    report.untested_counts = False
-    report.notes += notes
-    for index, result in enumerate(report.requirements):
-        if result.status == "untested":
-            reason = CLIENT_UNSEEN if result.id in NEED_THE_CLIENT and not has_recording else NOT_SHOWN
-            report.requirements[index] = replace(result, reason=reason)
-    return report
 
 
 def _one_revision(evidence: dict[str, list[Evidence]], given: Spec | None) -> Detection:
@@ -101,55 +92,58 @@ def _one_revision(evidence: dict[str, list[Evidence]], given: Spec | None) -> De
     return detection
 
 
-def _judge(source: Source, spec: Spec, how: Checking, masker: Masker, notes: list[str]) -> Outcome:
+def _judge(source: Source, spec: Spec, setup: Setup, complete: bool, notes: list[str]) -> Outcome:
     started = time.monotonic()
-    replayed = replay(source, spec, timeout=how.timeout, complete=how.complete)
-    judge, ledger = replayed.judge, replayed.judge.ledger
-    first_of_each: dict[str, Finding] = {}
+    replayed = replay(source, spec, timeout=setup.options.timeout or DEFAULT_TIMEOUT, complete=complete)
+    rules, ledger = replayed.rules, replayed.rules.ledger
+    first_of_each: dict[object, Finding] = {}
     for finding in ledger.findings:
-        first_of_each.setdefault(finding.requirement, finding)
-    has_failed = any(spec.requirements[r].level == "MUST" for r in first_of_each.keys() & spec.requirements)
+        if _follows_from_misuse(finding, rules):
+            ledger.exercised.discard(finding.requirement)
+        elif finding.requirement in spec.requirements:
+            first_of_each.setdefault((finding.requirement, finding.symptom), finding)
+    findings = list(first_of_each.values())
+    has_failed = any(spec.requirements[finding.requirement].level == "MUST" for finding in findings)
     if not has_failed and not ledger.exercised & SIGNS_OF_THE_PROTOCOL:
         causes = "; it ".join(["holds no result, event or status of a server", *replayed.gaps])
         raise UsageError(f"{source.name} has nothing to judge: it {causes}")
-    gaps = [*replayed.gaps, *(() if has_failed else _left_open(judge))]
-    notes += [masker.text(f"{source.name} {gap}.") for gap in gaps]
-
-    rows = excerpts(source, {finding.at for finding in first_of_each.values()}, masker)
-    findings = [
-        ShownFinding(replace(found, actual=f"{found.actual} ({source.name}:{found.at})"), 1, rows[found.at])
-        for found in first_of_each.values()
+    notes += [
+        f"{source.name}:{at}: the client {fault}. That is the client's fault, not the server's."
+        for fault, at in rules.calls.client_faults.items()
     ]
-    kind = "a recording" if source.is_recording else "a capture of stdout"
+    notes += [f"{source.name} {gap}." for gap in (*replayed.gaps, *(() if has_failed else _left_open(rules)))]
     return Outcome(
         source.name,
-        f"{kind}, {ledger.at:,} lines",
+        f"{'a recording' if source.is_recording else 'a capture of stdout'}, {ledger.at:,} lines",
         seconds=time.monotonic() - started,
-        findings=findings,
-        exercised=ledger.exercised,
-        undeclared=judge.shapes.undeclared,
+        findings=[replace(f, actual=f"{f.actual} ({source.name}:{f.at})") for f in findings],
+        timeline=excerpts(source, {finding.at for finding in findings}, setup.target.masker),
+        exercised=frozenset(ledger.exercised),
+        undeclared=frozenset(rules.shapes.undeclared),
     )
 
 
-def _left_open(judge: LongRules) -> list[str]:
-    """What was owed when the file ended. The requirements that it is owed to do not count as passed."""
-    owed = {
-        "rpc.answered": [
-            f"the answer to {show(call.method)}"
-            for call in judge.calls.pending.values()
-            if call.method not in ("shutdown", "session/wait")
-        ],
-        "status.idle-at-end": [
-            f"the idle of session {show(s.id)}" for s in judge.sessions.values() if s.lifecycle.owes_idle
-        ],
-    }
-    judge.ledger.exercised -= {requirement for requirement, debts in owed.items() if debts}
-    gaps = [
-        f"ends without {debts[0]}{f' and {len(debts) - 1:,} more' * (len(debts) > 1)}."
-        " If the server had time to send it, --complete counts that as a failure"
-        for debts in owed.values()
-        if debts
-    ]
-    if open_turns := [s.id for s in judge.sessions.values() if s.lifecycle.turn is not None]:
+def _follows_from_misuse(finding: Finding, rules: LongRules) -> bool:
+    """A server need not refuse a malformed prompt, and may then show it as it came."""
+    return finding.session in rules.misused and finding.requirement in SHOW_A_MALFORMED_PROMPT
+
+
+def _left_open(rules: LongRules) -> list[str]:
+    """What was missing when the file ended. The requirements that ask for it do not count as passed."""
+    pending = (
+        call for call in rules.calls.pending.values() if call.method not in ("shutdown", "session/wait")
+    )
+    running = (session for session in rules.sessions.values() if session.lifecycle.owes_idle)
+    gaps = []
+    for requirement, missing in (
+        ("rpc.answered", [f"the answer to {show(call.method)}" for call in pending]),
+        ("status.idle-at-end", [f"the idle of session {show(session.id)}" for session in running]),
+    ):
+        if missing:
+            rules.ledger.exercised.discard(requirement)
+            more = f" and {len(missing) - 1:,} more" if missing[1:] else ""
+            advice = "If the server had time to send it, --complete counts that as a failure"
+            gaps.append(f"ends without {missing[0]}{more}. {advice}")
+    if open_turns := [s.id for s in rules.sessions.values() if s.lifecycle.turn is not None]:
         gaps.append(f"ends inside a turn of session {show(open_turns[0])}, whose end is not judged")
     return gaps

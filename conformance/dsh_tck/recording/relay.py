@@ -3,7 +3,7 @@
 import os
 import select
 
-from dsh_tck.core.transcript import STDIN_CLOSED
+from dsh_tck.core.lines import STDIN_CLOSED
 from dsh_tck.recording import layout
 from dsh_tck.recording.recorder import Lines, Recorder
 

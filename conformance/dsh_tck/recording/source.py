@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
+from dsh_tck.core import transcript_file
 from dsh_tck.core.errors import UsageError
-from dsh_tck.core.transcript import Channel, Entry
+from dsh_tck.core.lines import Channel, Line
 from dsh_tck.core.wire import MAX_LINE_BYTES
 from dsh_tck.recording import layout
 
@@ -46,13 +47,14 @@ def _blocks(name: str, file: IO[bytes]) -> Iterator[bytes]:
 
 
 class Source:
-    """A recording, or else a capture of a server's stdout. Lines count from 1."""
+    """A recording, a transcript, or else a capture of a server's stdout. Lines count from 1."""
 
     def __init__(self, name: str, file: IO[bytes]) -> None:
         self.name, self._file = name, file
         file.seek(0)
         start = file.readline(100)
         self.is_recording = start.removeprefix(codecs.BOM_UTF8).startswith(layout.MAGIC)
+        self.is_transcript = start.removeprefix(codecs.BOM_UTF8).startswith(transcript_file.MAGIC)
         self._start = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
         if self.is_recording:
             self._check_header(start.removesuffix(b"\n"))
@@ -79,6 +81,11 @@ class Source:
         self._file.seek(self._start)
         return _blocks(self.name, self._file)
 
+    def lines(self) -> Iterator[bytes]:
+        """Of a transcript, where one line may hold a whole model request."""
+        self._file.seek(self._start)
+        return iter(self._file)
+
     def batches(self) -> Iterator[tuple[int, list[bytes], bytes]]:
         """The number of a line, the whole lines from there on, and what follows the last line feed."""
         number = 1
@@ -91,14 +98,15 @@ class Source:
             yield number, lines, unended
             number += len(lines)
 
-    def entry(self, number: int, line: bytes) -> Entry:
+    def entry(self, number: int, line: bytes) -> tuple[float, Line]:
+        """With its time."""
         if not self.is_recording:
-            return Entry("stdout", 0, line)
+            return 0, Line("stdout", line)
         try:
             mark, seconds, data = line.split(b" ", 2)
             if mark == layout.EXIT:
                 int(data)
-            return Entry(CHANNEL_OF_MARK[mark], float(seconds), data)
+            return float(seconds), Line(CHANNEL_OF_MARK[mark], data)
         except (KeyError, ValueError):
             raise UsageError(
                 f"{self.name}:{number}: the recording is damaged: a line must be MARK SECONDS BYTES"

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from dsh_tck.core.errors import cannot_start
-from dsh_tck.core.transcript import KILLED
+from dsh_tck.core.lines import KILLED
 from dsh_tck.recording import layout
 from dsh_tck.recording.recorder import Lines, Recorder
 from dsh_tck.recording.relay import STDERR, STDIN, STDOUT, hang_up, relay_input, relay_output

@@ -3,11 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from dsh_tck.core.findings import Finding
 from dsh_tck.core.text import listed
 from dsh_tck.judge.detection import Detection
+from dsh_tck.judge.outcome import Outcome
+from dsh_tck.judge.timeline import Row
 from dsh_tck.verdict.comparison import Item
-from dsh_tck.verdict.report import FindingResult, Report, RequirementResult, ScenarioResult
-from dsh_tck.verdict.timeline import Row
+from dsh_tck.verdict.report import Report
+from dsh_tck.verdict.statuses import RequirementResult
 
 IMPACT_WORDS = {"hang": "hangs or ends a client", "wrong": "gives wrong results", "other": "robustness"}
 
@@ -15,10 +18,12 @@ IMPACT_WORDS = {"hang": "hangs or ends a client", "wrong": "gives wrong results"
 @dataclass(frozen=True)
 class Cause:
     requirement: RequirementResult
-    scenario: ScenarioResult
+    scenario: Outcome
     """Where it shows most plainly."""
-    finding: FindingResult
+    finding: Finding
     also_in: list[str]
+    explains: list[str]
+    """The requirements that are broken in consequence."""
 
 
 def describe_revision(revision: str, detection: Detection) -> str:
@@ -44,11 +49,14 @@ def causes(report: Report) -> list[Cause]:
         if unknown := [s for s in requirements[name].failed_in if (name, s) not in known]:
             scenario = scenarios[unknown[0]]
             finding = next(f for f in scenario.findings if f.requirement == name)
-            found.append(Cause(requirements[name], scenario, finding, unknown[1:]))
+            following = (f.requirement for s in report.scenarios for f in s.consequences if f.cause == name)
+            found.append(
+                Cause(requirements[name], scenario, finding, unknown[1:], list(dict.fromkeys(following)))
+            )
     return found
 
 
-def rows_around(scenario: ScenarioResult, finding: FindingResult, before: int, after: int) -> list[Row]:
+def rows_around(scenario: Outcome, finding: Finding, before: int, after: int) -> list[Row]:
     rows = [row for row in scenario.timeline if row.process == finding.process]
     index = next((i for i, row in enumerate(rows) if row.at == finding.at), None)
     return [] if index is None else rows[max(0, index - before) : index + 1 + after]

@@ -10,10 +10,12 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from dsh_tck.core.findings import Finding
 from dsh_tck.core.text import visible
+from dsh_tck.judge.outcome import Outcome
+from dsh_tck.judge.timeline import Row
 from dsh_tck.reports import causes
-from dsh_tck.verdict.report import FindingResult, Report, ScenarioResult
-from dsh_tck.verdict.timeline import Row
+from dsh_tck.verdict.report import Report
 
 PAGE = Path(__file__).parent / "page"
 MAX_BYTES = 4_500_000
@@ -50,7 +52,7 @@ class Timeline:
     """Each with its lane, from 1."""
 
 
-def _timeline(scenario: ScenarioResult, finding: FindingResult, detail: Detail) -> Timeline:
+def _timeline(scenario: Outcome, finding: Finding, detail: Detail) -> Timeline:
     rows = causes.rows_around(scenario, finding, detail.rows_before, detail.rows_after)
     offender_first = sorted(rows, key=lambda row: row.at != finding.at)
     sessions = list(dict.fromkeys(row.lane for row in offender_first if row.lane.startswith("session ")))

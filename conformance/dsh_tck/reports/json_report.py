@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import asdict
+from typing import Any
 
 from dsh_tck.verdict.report import Report
 
@@ -12,8 +13,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def render(report: Report) -> str:
     head = {"format": FORMAT, "version": VERSION, "holds": report.holds, "conformant": report.conformant}
-    body = asdict(report) | {"suite": report.suite}
-    del body["headless"], body["custom"]
+    body: dict[str, Any] = asdict(report) | {"fix_first": report.fix_first}
+    for scenario in body["scenarios"]:
+        del scenario["exercised"], scenario["undeclared"], scenario["is_shared"]
+        for finding in (*scenario["findings"], *scenario["consequences"]):
+            del finding["symptom"], finding["stimulus"]
     text = json.dumps(head | {"verdict": report.verdict, "gate": report.gate} | body, ensure_ascii=False)
     # Strict parsers refuse a lone surrogate, so it is spelt out as text, as in the other reports.
     spelt = _SURROGATE.sub(lambda match: f"\\\\u{ord(match[0]):04x}", text)

@@ -9,7 +9,8 @@ from click import unstyle
 from dsh_tck.core.text import one_line, visible
 from dsh_tck.reports.causes import Cause, causes, item_lines
 from dsh_tck.reports.terminal import cause_lines
-from dsh_tck.verdict.report import Report, RequirementResult
+from dsh_tck.verdict.report import Report
+from dsh_tck.verdict.statuses import RequirementResult
 
 _COUNTER_OF_TAG = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from click import style
 
 from dsh_tck.core.text import listed, one_line, visible
+from dsh_tck.judge.outcome import Outcome
 from dsh_tck.reports.causes import (
     IMPACT_WORDS,
     Cause,
@@ -15,7 +16,7 @@ from dsh_tck.reports.causes import (
     rows_around,
     untested_lines,
 )
-from dsh_tck.verdict.report import Report, ScenarioResult
+from dsh_tck.verdict.report import Report
 
 MAX_CAUSES_IN_FULL = 10
 MAX_KNOWN_LINES = 10
@@ -24,7 +25,7 @@ STDERR_LINES = 6
 WIDTH = 110
 
 
-def scenario_line(result: ScenarioResult, *, strict: bool, is_known: bool = False) -> str:
+def scenario_line(result: Outcome, *, strict: bool, is_known: bool = False) -> str:
     is_warning = result.status == "fail" and not strict and all(f.level == "SHOULD" for f in result.findings)
     word = "known" if is_known else "warn" if is_warning else result.status
     colour = {"pass": "green", "fail": "red"}.get(word, "yellow")
@@ -73,6 +74,8 @@ def cause_lines(cause: Cause, *, in_full: bool = True) -> Iterator[str]:
         tail = scenario.stderr.rstrip().split("\n")[-STDERR_LINES:] if scenario.stderr else []
         for number, line in enumerate(tail):
             yield _label("" if number else "stderr") + visible(line)[:300]
+    if cause.explains:
+        yield _filled(listed(cause.explains), _label("Explains"))
     if cause.also_in:
         yield _filled(listed(cause.also_in), _label("Also in"))
     if scenario.repeat:

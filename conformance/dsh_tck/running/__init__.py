@@ -1,0 +1,1 @@
+"""The one runner behind every command, the API and pytest."""

@@ -1,168 +1,95 @@
-"""Plays one scenario, and turns the case into an outcome once its processes have ended."""
+"""Plays one scenario."""
 
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
 
 import anyio
+from anyio.abc import TaskGroup
 
-from dsh_tck.core.findings import Finding
-from dsh_tck.core.secrets import Masker
-from dsh_tck.drive.bench import Bench
-from dsh_tck.drive.case import Case, Skipped, Stopped, Untested, current_case
-from dsh_tck.drive.connection import Connection
-from dsh_tck.drive.launch import Launch
+from dsh_tck.core.transcript import Began, Ended
+from dsh_tck.drive.context import RunContext
+from dsh_tck.drive.driver import Driver, Skipped, Stopped, Untested, current_driver
 from dsh_tck.drive.oneshot import Oneshot
 from dsh_tck.drive.server import Server
-from dsh_tck.judge.outcome import Outcome, ShownFinding, Status
+from dsh_tck.judge.judge import Judge
+from dsh_tck.judge.outcome import Outcome
 from dsh_tck.scenarios import Scenario
-from dsh_tck.verdict import timeline
-
-# A stimulus answers for these although the rules find them.
-CAUSED_BY_A_STIMULUS = ("rpc.stays-alive", "rpc.id-echo", "prompt.verbatim-receipt")
-MAX_SHOWN_FINDINGS = 8
 
 
-@dataclass
 class Play:
-    scenario: Scenario
-    case: Case
-    outcome: Outcome = field(init=False)
-    was_stopped: bool = False
-    is_over: bool = False
-
-    def __post_init__(self) -> None:
-        self.outcome = self.scenario.outcome()
-
-    async def attempt(self, step: Callable[[], Awaitable[object]]) -> bool:
-        """Runs a part of the scenario. Whether it came to its end."""
-        token, started = current_case.set(self.case), time.monotonic()
-        try:
-            await step()
-        except Stopped:
-            self.was_stopped = True
-            self._note("untested", "the server hung or ended")
-        except Skipped as reason:
-            self._note("skip", str(reason))
-        except Untested as reason:
-            self._note("untested", str(reason))
-        else:
-            return True
-        finally:
-            self.outcome.seconds += time.monotonic() - started
-            current_case.reset(token)
-        return False
-
-    def _note(self, status: Status, reason: str) -> None:
-        if self.outcome.status == "pass" and not self.is_over:
-            self.outcome.status, self.outcome.reason = status, reason
-
-    async def body(self, handle: object) -> None:
-        if await self.attempt(lambda: self.scenario.body(handle)):
-            self.case.exercise(self.case.stimulus)
-            if self.case.left_out:
-                self._note("skip", self.case.left_out)
-        self.is_over = True
+    def __init__(self, scenario: Scenario, context: RunContext, tasks: TaskGroup, judge: Judge) -> None:
+        self.scenario, self.judge = scenario, judge
+        self.driver = Driver(
+            context, tasks, judge, scenario.id, Began(scenario.summary, scenario.requirements)
+        )
+        self.server = Server(self.driver)
 
     @property
-    def has_findings(self) -> bool:
-        return bool(self.case.findings) or any(launch.ledger.findings for launch in self.case.launches)
+    def ended(self) -> Ended | None:
+        return self.judge.scenarios[self.scenario.id].ended
 
-    def conclude(self) -> Outcome:
-        """Gathers the findings that are this case's. A shared process must have been finished first."""
-        case, outcome = self.case, replace(self.outcome, findings=[], exercised=set(), undeclared=set())
-        masker = case.bench.target.masker
-        found = [*case.findings, *filter(None, [case.hang])]
-        for launch in case.launches:
-            found += [
-                (launch, self._blamed(launch, f)) for f in launch.ledger.findings if self._owns(launch, f)
-            ]
-            outcome.exercised |= launch.ledger.exercised
-            if isinstance(launch, Connection):
-                outcome.undeclared |= launch.judge.shapes.undeclared
-        outcome.exercised |= case.exercised
-        first_of_each = {}
-        for launch, finding in sorted(found, key=lambda pair: (case.launches.index(pair[0]), pair[1].at)):
-            is_incidental = finding.at >= case.cleanup_from.get(launch, len(launch.entries))
-            key = finding.requirement, finding.stimulus, is_incidental
-            if key not in first_of_each:
-                first_of_each[key] = launch, replace(finding, incidental=is_incidental)
-        for rank, (launch, finding) in enumerate(first_of_each.values()):
-            process = case.launches.index(launch) + 1
-            rows = self._rows(launch, finding.at, process, masker, is_brief=rank >= MAX_SHOWN_FINDINGS)
-            outcome.findings.append(ShownFinding(finding, process, rows))
-            outcome.stderr = outcome.stderr or launch.stderr_tail.decode(errors="replace")
-        return outcome
+    @property
+    def was_stopped(self) -> bool:
+        return self.ended is not None and self.ended.status == "stopped"
 
-    def _owns(self, launch: Launch, finding: Finding) -> bool:
-        if not (isinstance(launch, Connection) and launch.is_shared):
-            return True
-        subject = launch.subjects[finding.at] if finding.session is None else finding.session
-        return (launch.owner_of(subject) or launch.host) is self.case
+    def end(self, ended: Ended) -> None:
+        """The first end is the one that counts."""
+        if self.ended is None:
+            self.driver.record(ended)
 
-    def _blamed(self, launch: Launch, finding: Finding) -> Finding:
-        earlier = [
-            blame for blame in self.case.blames if blame.launch is launch and blame.since <= finding.at
-        ]
-        if not earlier:
-            return finding
-        blame = earlier[-1]
-        return replace(
-            finding,
-            stimulus=blame.requirement if finding.requirement in CAUSED_BY_A_STIMULUS else blame.for_frames,
-        )
+    async def attempt(self, step: Callable[[], Awaitable[object]]) -> Ended:
+        """Runs a part of the scenario, and ends the scenario if that does not come to its own end."""
+        token = current_driver.set(self.driver)
+        try:
+            await step()
+            return Ended("pass")
+        except Stopped:
+            ended = Ended("stopped")
+        except Skipped as reason:
+            ended = Ended("skip", str(reason))
+        except Untested as reason:
+            ended = Ended("untested", str(reason))
+        finally:
+            current_driver.reset(token)
+        self.end(ended)
+        return ended
 
-    def _rows(
-        self, launch: Launch, at: int, process: int, masker: Masker, *, is_brief: bool
-    ) -> list[timeline.Row]:
-        entries = launch.entries
+    async def start(self, *, is_shared: bool = False, needs_shell: bool = False) -> None:
+        """Starts the server and, unless the scenario does that itself, initializes it."""
+        await self.server.start(self.driver.context.sandbox(needs_shell=needs_shell), is_shared=is_shared)
+        if self.scenario.process != "uninitialized":
+            await self.attempt(self.server.initialize)
 
-        def is_relevant(index: int) -> bool:
-            if index == at or not (isinstance(launch, Connection) and launch.is_shared):
-                return True
-            return self.case in (launch.host, launch.owner_of(launch.subjects[index]))
+    async def body(self, handle: Server | Oneshot) -> None:
+        if self.ended is None:
+            self.end(await self.attempt(lambda: self.scenario.body(handle)))
 
-        if not entries:
-            return []
-        counts = (1, 0) if is_brief else (timeline.ROWS_BEFORE, timeline.ROWS_AFTER)
-        sides = zip((range(at, -1, -1), range(at + 1, len(entries))), counts, strict=True)
-        picked = [
-            pair
-            for side, count in sides
-            if count
-            for pair in timeline.nearest(((i, entries[i]) for i in side if is_relevant(i)), count)
-        ]
-        return [
-            timeline.row(entry, index, entries[0].time, process, masker) for index, entry in sorted(picked)
-        ]
+    async def steps(self) -> None:
+        """In processes of its own, the last of which may still run afterwards."""
+        context = self.driver.context
+        needs_shell = self.scenario.needs_free_shell(context.spec)
+        if self.scenario.party == "headless":
+            await self.body(Oneshot(self.driver, context.sandbox(needs_shell=needs_shell)))
+        else:
+            await self.start(needs_shell=needs_shell)
+            await self.body(self.server)
+
+    async def clean_up(self) -> None:
+        if self.scenario.party == "server" and not self.was_stopped:
+            await self.attempt(self.server.clean_up)
+
+    def outcome(self) -> Outcome:
+        return self.judge.outcome(self.scenario.id, self.driver.context.target.masker)
 
 
 @asynccontextmanager
-async def playing(bench: Bench, scenario: Scenario) -> AsyncIterator[Play]:
-    """On leaving, the case's processes have ended and their transcripts are judged, also after a cancel."""
+async def playing(context: RunContext, scenario: Scenario) -> AsyncIterator[Play]:
+    """On leaving, the scenario's processes have ended and its transcript is complete, also after a cancel."""
     async with anyio.create_task_group() as tasks:
-        play = Play(scenario, Case(bench, tasks))
+        play = Play(scenario, context, tasks, Judge(context.spec))
         try:
             yield play
-            for launch in play.case.launches:
-                await launch.close()
+            if play.driver.programs:
+                await play.driver.program.close()
         finally:
             tasks.cancel_scope.cancel()
-            for launch in play.case.launches:
-                if isinstance(launch, Connection):
-                    launch.judge.finish()
-
-
-async def play_alone(bench: Bench, scenario: Scenario) -> Play:
-    async with playing(bench, scenario) as play:
-        sandbox = bench.sandbox(needs_shell=scenario.needs_free_shell(bench.spec))
-        if scenario.process == "headless":
-            await play.body(Oneshot(play.case, sandbox))
-            return play
-        server = await Server.start(play.case, sandbox)
-        if scenario.process == "uninitialized" or await play.attempt(server.initialize):
-            await play.body(server)
-        if not play.was_stopped:
-            await play.attempt(server.clean_up)
-    return play

@@ -1,68 +1,63 @@
-"""Which scenarios `run` plays, and the options that select one of them again."""
+"""Which scenarios a run plays, and the options that select one of them again."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dsh_spec import Requirement
+from dsh_tck.config.setup import Setup
 from dsh_tck.core.errors import UsageError
-from dsh_tck.running.preflight import FIRST_TURN
+from dsh_tck.judge.outcome import PREFLIGHT, SHARED_PROCESS, Outcome
 from dsh_tck.scenarios import Scenario, built_in
 
 
 @dataclass(frozen=True)
 class Selection:
     scenarios: Sequence[Scenario]
-    keywords: Sequence[str]
-    chosen: set[str]
-    files: Sequence[Path] = ()
-    extra_requirements: Mapping[str, Requirement] = field(default_factory=dict)
+    keywords: Sequence[str] = ()
+    chosen: frozenset[str] = frozenset()
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """By the id of the scenario."""
+    is_custom: bool = False
+    """They are not the built-in suite, so they need not cover the requirements."""
 
-    def selects(self, scenario: Scenario) -> bool:
-        return not self.keywords or scenario.id in self.chosen
+    def selects(self, scenario_id: str) -> bool:
+        return not self.keywords or scenario_id in self.chosen
 
-    def options_for(self, scenario_id: str) -> list[str]:
-        """What is no scenario, such as a shared process, needs the whole selection."""
-        is_scenario = any(scenario.id == scenario_id for scenario in (FIRST_TURN, *self.scenarios))
-        files, keywords = self.files, [scenario_id] if is_scenario else self.keywords
-        for file in self.files if is_scenario else ():
-            if scenario_id in (ids := [scenario.id for scenario in _load([file])]):
-                files, keywords = [file], keywords if len(ids) > 1 else []
-                break
-        pairs = [*(("--scenario", str(file)) for file in files), *(("-k", text) for text in keywords)]
-        return [word for pair in pairs for word in pair]
+    def options_for(self, outcome: Outcome) -> list[str]:
+        """What only a shared process showed needs the other scenarios that ran in it."""
+        if outcome.id in self.files:
+            return ["--scenario", str(self.files[outcome.id])]
+        needs_company = any(finding.needs_company for finding in outcome.findings)
+        keywords = (self.keywords or [SHARED_PROCESS]) if needs_company else [outcome.id]
+        return [word for keyword in keywords for word in ("-k", keyword)]
 
 
-def select(paths: Sequence[Path], keywords: Sequence[str], *, headless: bool) -> Selection:
+def select(setup: Setup) -> Selection:
+    paths, keywords = setup.options.scenario_paths, setup.options.keywords
     if not paths:
-        scenarios = built_in(headless=headless)
+        scenarios = built_in(setup.party)
         return Selection(scenarios, keywords, _chosen(keywords, scenarios))
-    if headless:
+    if setup.party != "server":
         raise UsageError("--scenario cannot go with --headless: a scenario file drives a server")
-    from dsh_tck.scenario_file import REQUIREMENTS
-    from dsh_tck.scenario_file.loading import files_in
+    from dsh_tck.scenario_file.loading import load_files
 
-    files = list(dict.fromkeys(files_in(paths)))
-    scenarios = _load(files)
-    return Selection(scenarios, keywords, _chosen(keywords, scenarios), files, REQUIREMENTS)
-
-
-def _load(files: Sequence[Path]) -> list[Scenario]:
-    from dsh_tck.scenario_file import load_scenarios
-
-    return load_scenarios(files)
+    loaded = load_files(paths)
+    scenarios, files = list(loaded.values()), {scenario.id: path for path, scenario in loaded.items()}
+    return Selection(scenarios, keywords, _chosen(keywords, scenarios), files, is_custom=True)
 
 
-def _chosen(keywords: Sequence[str], scenarios: Sequence[Scenario]) -> set[str]:
+def _chosen(keywords: Sequence[str], scenarios: Sequence[Scenario]) -> frozenset[str]:
     """The id of a scenario selects just that one; other text is looked for in ids and requirements."""
+    names = {PREFLIGHT: [PREFLIGHT]} | {s.id: [s.id, *s.requirements] for s in scenarios}
     chosen: set[str] = set()
     for keyword in keywords:
-        matches = {
-            scenario.id
-            for scenario in (FIRST_TURN, *scenarios)
-            if any(keyword in name for name in (scenario.id, *scenario.requirements))
-        }
+        if keyword in names:
+            matches = {keyword}
+        elif keyword == SHARED_PROCESS:
+            matches = {scenario.id for scenario in scenarios if scenario.process == "shared"}
+        else:
+            matches = {name for name, texts in names.items() if any(keyword in text for text in texts)}
         if not matches:
             raise UsageError(f"-k {keyword} matches no scenario; `dsh-tck list` shows them")
-        chosen |= {keyword} if keyword in matches else matches
-    return chosen
+        chosen |= matches
+    return frozenset(chosen)

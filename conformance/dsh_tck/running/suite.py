@@ -1,34 +1,29 @@
-"""Runs a selection of scenarios against a target: preflight, then the longest first."""
+"""Runs a selection of scenarios: the preflight, then the longest first, as many as can on one process."""
 
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import anyio
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskStatus
 
-import dsh_spec
 from dsh_spec import Spec
-from dsh_tck.config.target import Target
+from dsh_tck.config.setup import Setup
 from dsh_tck.core.errors import UsageError
-from dsh_tck.drive.bench import Bench, cores, open_bench
-from dsh_tck.drive.connection import Connection
-from dsh_tck.drive.launch import Launch
-from dsh_tck.judge.detection import Detection, Evidence, detect
-from dsh_tck.judge.outcome import DESELECTED, NEVER_STARTED, Outcome, ShownFinding
-from dsh_tck.running import preflight
-from dsh_tck.running.play import Play, play_alone, playing
-from dsh_tck.running.pool import Pool
+from dsh_tck.judge.detection import Detection
+from dsh_tck.judge.outcome import DESELECTED, NEVER_STARTED, PREFLIGHT, SHARED_PROCESS, Outcome
+from dsh_tck.running.play import Play
+from dsh_tck.running.runner import Runner, open_runner
+from dsh_tck.running.selection import Selection
+from dsh_tck.running.verdict import Results
 from dsh_tck.scenarios import Scenario
+from dsh_tck.verdict.baseline import unknown_findings
 
 MAX_POOLS = 3
-
-
-def default_jobs() -> int:
-    """More than the cores, since most scenarios wait."""
-    return max(8, cores())
+CONFIRMATIONS = 3
+"""A fault that this many scenarios show again alone, with none failing to, needs no company."""
 
 
 class Listener:
@@ -39,229 +34,181 @@ class Listener:
     def played(self) -> None:
         """A scenario has been driven. Its outcome follows when its process has ended."""
 
-    def concluded(self, outcome: Outcome) -> None: ...
+    def concluded(self, outcome: Outcome) -> None:
+        """Its findings are as they seem so far; the report may find a better cause."""
 
 
-@dataclass(frozen=True)
-class Plan:
-    target: Target
-    scenarios: Sequence[Scenario]
-    spec: Spec | None = None
-    """None: the revision is detected."""
-    selects: Callable[[Scenario], bool] = lambda scenario: True
-    isolate: bool = False
-    stops: Callable[[Outcome], bool] = lambda outcome: False
-    """Whether the run ends at this outcome."""
-    listener: Listener = field(default_factory=Listener)
-
-    @property
-    def is_headless(self) -> bool:
-        return any(scenario.process == "headless" for scenario in self.scenarios)
-
-
-@dataclass
-class Results:
-    spec: Spec
-    detection: Detection
-    outcomes: list[Outcome] = field(default_factory=list)
-    capabilities: set[str] | None = None
-    """None if no model request showed them."""
-    notes: list[str] = field(default_factory=list)
-    interrupted_by: signal.Signals | None = None
-    seconds: float = 0
+def _broken(outcome: Outcome) -> set[str]:
+    return {finding.requirement for finding in outcome.findings}
 
 
 class Suite:
-    def __init__(self, plan: Plan, bench: Bench) -> None:
-        self.plan, self.bench = plan, bench
-        self.results = Results(bench.spec, detect((), plan.spec.revision if plan.spec else None))
-        self._slots = anyio.Semaphore(plan.target.jobs or default_jobs())
+    def __init__(self, runner: Runner, selection: Selection, listener: Listener) -> None:
+        self._runner, self._selection, self._listener = runner, selection, listener
+        self._options = runner.setup.options
+        self._outcomes: list[Outcome] = []
+        """A scenario that ran in company and then alone has two."""
         self._scope = anyio.CancelScope()
-        self._is_stopping = False
+        self.interrupted_by: signal.Signals | None = None
 
     async def run(self) -> None:
         with self._scope:
             async with anyio.create_task_group() as tasks:
-                await self.prepare(tasks)
+                await self._runner.prepare(tasks)
                 runnable = self._sort_out()
-                shared = [] if self.plan.isolate else [s for s in runnable if s.process == "shared"]
+                tasks.start_soon(self._hear_of_the_preflight)
+                shared = [s for s in runnable if s.process == "shared" and not self._options.isolate]
                 if len(shared) > 1:
                     tasks.start_soon(self._run_shared, shared)
                 for scenario in runnable:
-                    if len(shared) <= 1 or scenario.process != "shared":
+                    if len(shared) <= 1 or scenario not in shared:
                         tasks.start_soon(self._run_alone, scenario)
+            await self._runner.play_controls(self._outcomes)
 
-    def stop(self) -> None:
-        self._is_stopping = True
-        self._scope.cancel()
-
-    async def prepare(self, tasks: TaskGroup) -> None:
-        """Sets the facts and the revision. The preflight's process is shut down in the background."""
-        evidence: set[Evidence] = set()
-        async with anyio.create_task_group() as probing:
-            # With one job, the probe has to wait for the preflight's slot.
-            await self._slots.acquire()
-            probing.start_soon(self._probe, evidence)
-            decided = anyio.Event()
-            first: Launch = await tasks.start(self._preflight, evidence, decided)
-            if self.bench.facts.unusable_because:
-                probing.cancel_scope.cancel()
-        given = self.plan.spec
-        self.results.detection = detect(evidence, given.revision if given else None)
-        self.results.spec = self.bench.spec = given or dsh_spec.load(self.results.detection.nearest)
-        decided.set()
-        facts = self.bench.facts
-        self.results.capabilities = set(facts.tools) if facts.reached_model else None
-        self.results.notes += preflight.advice(self.bench, first.stderr_tail.decode(errors="replace"))
-
-    async def _probe(self, evidence: set[Evidence]) -> None:
-        async with self._slots:
-            await preflight.probe(self.bench, evidence, headless=self.plan.is_headless)
-
-    async def _preflight(
-        self, evidence: set[Evidence], decided: anyio.Event, *, task_status: TaskStatus[Launch]
-    ) -> None:
-        scenario = preflight.FIRST_TASK if self.plan.is_headless else preflight.FIRST_TURN
-        play = None
-        try:
-            async with playing(self.bench, scenario) as play:
-                server = await preflight.first_steps(play)
-                evidence |= preflight.evidence_of(play.case.launch)
-                task_status.started(play.case.launch)
-                if server is not None:
-                    await play.attempt(server.shutdown)
-            self._slots.release()
-            await decided.wait()
-        finally:
-            if play is not None and (play.is_over or play.was_stopped):
-                for launch in play.case.launches:
-                    if isinstance(launch, Connection):
-                        launch.rejudge(self.bench.spec)
-                self._conclude(play.conclude())
+    async def stop_on_signal(self, *, task_status: TaskStatus[None]) -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+            task_status.started()
+            async for self.interrupted_by in signals:
+                self._scope.cancel()
 
     def _sort_out(self) -> list[Scenario]:
         """Concludes the scenarios that cannot run, and returns the rest."""
-        spec, runnable = self.bench.spec, []
-        applicable = [scenario for scenario in self.plan.scenarios if scenario.applies_to(spec)]
-        selected = list(filter(self.plan.selects, applicable))
-        if not selected and not self.plan.selects(preflight.FIRST_TURN):
+        spec, runnable = self._runner.spec, []
+        selected = [
+            s for s in self._selection.scenarios if s.applies_to(spec) and self._selection.selects(s.id)
+        ]
+        if not selected and not self._selection.selects(PREFLIGHT):
             raise UsageError(f"no selected scenario applies to revision {spec.revision}")
-        self.plan.listener.planned(spec, self.results.detection, len(selected) + 1)
+        self._listener.planned(spec, self._runner.detection, len(selected) + 1)
         for scenario in selected:
-            if outcome := self.set_aside(scenario):
-                self.plan.listener.played()
-                self._conclude(outcome)
+            if outcome := self._runner.set_aside(scenario):
+                self._listener.played()
+                self._outcomes.append(outcome)
             else:
                 runnable.append(scenario)
         return sorted(runnable, key=lambda scenario: -scenario.seconds)
 
-    def set_aside(self, scenario: Scenario) -> Outcome | None:
-        """The outcome of a scenario that the preflight has shown to be of no use on this server."""
-        facts = self.bench.facts
-        missing = sorted(scenario.capabilities(self.bench.spec) - facts.tools.keys())
-        needs_turns = bool(missing) or scenario.runs_turns
-        if reason := facts.unusable_because or (needs_turns and facts.no_turns_because):
-            return scenario.outcome("untested", reason)
-        return scenario.outcome("skip", f"the server offers no {missing[0]} tool") if missing else None
+    async def _hear_of_the_preflight(self) -> None:
+        await self._runner.preflight_ended.wait()
+        self._conclude(*filter(None, [self._runner.preflight]))
 
-    def _conclude(self, outcome: Outcome) -> None:
-        self.results.outcomes.append(outcome)
-        self.plan.listener.concluded(outcome)
-        if not self._is_stopping and self.plan.stops(outcome):
-            self.stop()
+    def _so_far(self, *outcomes: Outcome) -> list[Outcome]:
+        if not any(outcome.findings for outcome in outcomes):
+            return [outcome for outcome in outcomes[-1:] if outcome.id != SHARED_PROCESS]
+        return self._runner.weighed(outcomes, [outcome for outcome in self._outcomes if outcome.findings])
 
-    async def _run_alone(self, scenario: Scenario, earlier: Sequence[ShownFinding] = ()) -> Play:
-        async with self._slots:
-            play = await play_alone(self.bench, scenario)
-        outcome = play.conclude()
-        seen = {shown.finding.requirement for shown in outcome.findings}
-        outcome.findings += [
-            shown.in_process(0) for shown in earlier if shown.finding.requirement not in seen
-        ]
-        self.plan.listener.played()
-        self._conclude(outcome)
-        play.case.launches.clear()  # transcripts are large
-        return play
+    def _ends_the_run(self, weighed: Sequence[Outcome]) -> bool:
+        setup = self._runner.setup
+        findings = (finding for outcome in weighed for finding in unknown_findings(setup.baseline, outcome))
+        return self._options.exit_first and any(
+            setup.strict or finding.level == "MUST" for finding in findings
+        )
 
-    def _on_played(self, play: Play) -> bool:
-        self.plan.listener.played()
-        return not self.plan.stops(play.conclude()) if play.has_findings else True
+    def _conclude(self, *outcomes: Outcome) -> None:
+        """Takes the outcomes of one scenario."""
+        weighed = self._so_far(*outcomes)
+        for outcome in weighed:
+            self._listener.concluded(outcome)
+        if self._ends_the_run(weighed):
+            self._scope.cancel()
+
+    async def _run_alone(self, scenario: Scenario, *in_company: Outcome) -> None:
+        outcome = await self._runner.play_alone(scenario)
+        self._outcomes.append(outcome)
+        if not in_company:
+            self._listener.played()
+        self._conclude(*in_company, outcome)
 
     async def _run_shared(self, scenarios: list[Scenario]) -> None:
         waiting = deque(scenarios)
+
+        def on_played(play: Play) -> None:
+            self._listener.played()
+            if (
+                self._options.exit_first
+                and not play.was_stopped
+                and self._ends_the_run(self._so_far(play.outcome()))
+            ):
+                waiting.clear()
+
         async with anyio.create_task_group() as tasks:
             for _ in range(MAX_POOLS):
-                pool = Pool(self.bench, waiting, self._on_played)
+                outcomes: list[Outcome] = []
                 try:
-                    async with self._slots:
-                        await pool.run()
+                    await self._runner.play_together(waiting, outcomes, on_played)
                 finally:
-                    for play in pool.plays:
-                        if not play.was_stopped:
-                            self._conclude(play.conclude())
-                tasks.start_soon(self._rerun_bystanders, pool)
-                if not waiting or pool.has_hung:  # each further pool would hang for as long
+                    self._outcomes += outcomes
+                tasks.start_soon(self._confirm, outcomes)
+                has_hung = any(f.symptom == "fatal" for o in outcomes[1:] for f in o.findings)
+                if not waiting or has_hung:  # each further pool would hang for as long
                     break
             for scenario in waiting:
                 tasks.start_soon(self._run_alone, scenario)
 
-    async def _rerun_bystanders(self, pool: Pool) -> None:
-        hangs: list[ShownFinding] = []
-        recurred: list[bool] = []
-
-        async def rerun(play: Play) -> None:
-            hang, findings = play.case.hang and play.case.hang[1], play.conclude().findings
-            hangs.extend(shown for shown in findings if shown.finding == hang)
-            again = await self._run_alone(
-                play.scenario, [shown for shown in findings if shown.finding != hang]
+    async def _confirm(self, outcomes: Sequence[Outcome]) -> None:
+        """Runs alone what company stopped, and enough of what failed to tell if it needs any."""
+        host, *pending = outcomes
+        await self._runner.preflight_ended.wait()
+        in_every_turn = _broken(self._runner.preflight) if self._runner.preflight else set()
+        suspected = {name for outcome in pending for name in _broken(outcome)} - in_every_turn
+        first = {outcome.id: outcome for outcome in pending if outcome.was_stopped}
+        for name in suspected:
+            showing = sorted(
+                (o for o in pending if name in _broken(o)), key=lambda o: name not in o.requirements
             )
-            recurred.append(again.was_stopped)
+            first |= {outcome.id: outcome for outcome in showing[:CONFIRMATIONS]}
+        await self._run_again(first.values())
+        alone = {outcome.id: outcome for outcome in self._outcomes if not outcome.is_shared}
+        unconfirmed = {name for o in first.values() for name in _broken(o) - _broken(alone[o.id])} & suspected
+        rest = [outcome for outcome in pending if outcome.id not in first]
+        await self._run_again([outcome for outcome in rest if _broken(outcome) & unconfirmed])
+        for outcome in (*rest, *([] if first else [host])):
+            if not _broken(outcome) & unconfirmed:
+                self._conclude(outcome)
 
+    async def _run_again(self, outcomes: Collection[Outcome]) -> None:
+        by_id = {scenario.id: scenario for scenario in self._selection.scenarios}
         async with anyio.create_task_group() as tasks:
-            for play in pool.plays:
-                if play.was_stopped:
-                    tasks.start_soon(rerun, play)
-        if outcome := pool.own_outcome(hangs, is_explained=any(recurred)):
-            self._conclude(outcome)
+            for outcome in outcomes:
+                tasks.start_soon(self._run_alone, by_id[outcome.id], outcome)
 
-    def finish(self) -> None:
-        """Accounts for every scenario that has no outcome, and puts them all in the order of the plan."""
-        by_id: dict[str, Outcome] = {}
-        for outcome in self.results.outcomes:
-            if by_id.setdefault(outcome.id, outcome) is not outcome:  # a later pool
-                by_id[outcome.id].findings += outcome.findings
-        first = [by_id.pop(name) for name in (preflight.FIRST_TURN.id,) if name in by_id]
-        planned = []
-        for scenario in self.plan.scenarios:
-            if scenario.applies_to(self.results.spec):
-                is_selected = self.plan.selects(scenario)
-                unrun = (
-                    scenario.outcome("untested", NEVER_STARTED)
-                    if is_selected
-                    else scenario.outcome("skip", DESELECTED)
-                )
-                planned.append(by_id.pop(scenario.id, unrun))
-        self.results.outcomes = [*first, *planned, *by_id.values()]
+    def results(self, seconds: float) -> Results:
+        """Accounts for every scenario that has no outcome, and puts them all in the order of the selection."""
+        runner, selection = self._runner, self._selection
+        planned = [scenario for scenario in selection.scenarios if scenario.applies_to(runner.spec)]
+        outcomes = [*filter(None, [runner.preflight]), *self._outcomes]
+        concluded = {outcome.id for outcome in outcomes}
+        outcomes += [
+            s.unplayed("untested", NEVER_STARTED)
+            if selection.selects(s.id)
+            else s.unplayed("skip", DESELECTED)
+            for s in planned
+            if s.id not in concluded
+        ]
+        rank = {name: n for n, name in enumerate([PREFLIGHT, *(s.id for s in planned), SHARED_PROCESS])}
+        weighed = [
+            replace(o, repeat=runner.setup.repeat(runner.spec, selection.options_for(o))) if o.findings else o
+            for o in runner.weighed(sorted(outcomes, key=lambda outcome: rank[outcome.id]))
+        ]
+        results = runner.results(weighed, "custom" if selection.is_custom else runner.setup.party, seconds)
+        if self.interrupted_by:
+            objection = f"The run was interrupted by {self.interrupted_by.name}."
+            return replace(
+                results, interrupted_by=self.interrupted_by, objections=[*results.objections, objection]
+            )
+        return results
 
 
-async def run_suite(plan: Plan, *, handles_signals: bool = False) -> Results:
+async def run_suite(
+    setup: Setup, selection: Selection, listener: Listener | None = None, *, handles_signals: bool = False
+) -> Results:
     """With `handles_signals`, Ctrl-C and SIGTERM end the run in order and return the results so far."""
     started = time.monotonic()
-    with open_bench(plan.target, plan.spec or dsh_spec.load(dsh_spec.revisions()[0])) as bench:
-        suite = Suite(plan, bench)
+    with open_runner(setup) as runner:
+        suite = Suite(runner, selection, listener or Listener())
         async with anyio.create_task_group() as tasks:
             if handles_signals:
-                await tasks.start(_stop_on_signal, suite)
+                await tasks.start(suite.stop_on_signal)
             await suite.run()
             tasks.cancel_scope.cancel()
-    suite.finish()
-    suite.results.seconds = time.monotonic() - started
-    return suite.results
-
-
-async def _stop_on_signal(suite: Suite, *, task_status: TaskStatus[None]) -> None:
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-        task_status.started()
-        async for number in signals:
-            suite.results.interrupted_by = number
-            suite.stop()
+    return suite.results(time.monotonic() - started)

@@ -1,80 +1,92 @@
-"""Turns the results of a run into its report."""
+"""Turns weighed outcomes, from a run or from files, into the report."""
 
-import shlex
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from dsh_spec import Requirement
-from dsh_tck.config.settings import NESTED_SUBAGENT
+from dsh_spec import Requirement, Spec
+from dsh_tck.config.setup import Setup
 from dsh_tck.core.text import listed
-from dsh_tck.drive.tools import NO_NESTING
-from dsh_tck.judge.outcome import DESELECTED, NEVER_STARTED
-from dsh_tck.running.suite import Plan, Results
-from dsh_tck.verdict.report import Report, build_report
+from dsh_tck.judge.detection import Detection
+from dsh_tck.judge.outcome import NEVER_STARTED, Outcome
+from dsh_tck.verdict.baseline import with_baseline
+from dsh_tck.verdict.report import Report, masked
+from dsh_tck.verdict.statuses import requirement_results
 
 
-def report_of(
-    results: Results,
-    plan: Plan,
-    *,
-    strict: bool = False,
-    closed: bool = False,
-    capabilities: Collection[str] = (),
-    custom: bool = False,
-    extra_requirements: Mapping[str, Requirement] = {},
-) -> Report:
-    """`capabilities` must not be skipped. `custom` says that the plan's scenarios are the user's own."""
-    masker = plan.target.masker
-    report = build_report(
-        shlex.join(map(masker.text, plan.target.command)),
-        results.spec,
+@dataclass(frozen=True)
+class Results:
+    subject: str
+    """The command or the files that were judged."""
+    spec: Spec
+    detection: Detection
+    requirements: Mapping[str, Requirement]
+    outcomes: Sequence[Outcome]
+    suite: str
+    """The party whose built-in suite ran, or `custom`."""
+    seconds: float
+    notes: Sequence[str] = ()
+    objections: Sequence[str] = ()
+    interrupted_by: signal.Signals | None = None
+    not_shown: Mapping[str, str] | None = None
+    """For files, which need not exercise everything: why each requirement may be untested."""
+
+
+def requirements_of(spec: Spec, party: str, outcomes: Sequence[Outcome]) -> dict[str, Requirement]:
+    requirements = {name: entry for name, entry in spec.requirements.items() if entry.party == party}
+    if any(name.startswith("scenario.") for outcome in outcomes for name in outcome.requirements):
+        from dsh_tck.scenario_file import REQUIREMENTS
+
+        requirements |= REQUIREMENTS
+    return requirements
+
+
+def report_of(setup: Setup, results: Results, *, only: str | None = None) -> Report:
+    """With `only`, the baseline is held to that one scenario."""
+    masker, outcomes = setup.target.masker, results.outcomes
+    is_custom = results.suite == "custom" and results.not_shown is None
+    requirements = requirement_results(results.requirements, outcomes, is_custom=is_custom)
+    if not_shown := results.not_shown:
+        requirements = [
+            replace(r, reason=not_shown[r.id]) if r.status == "untested" and not r.is_partly_tested else r
+            for r in requirements
+        ]
+    undeclared = sorted({masker.text(name) for outcome in outcomes for name in outcome.undeclared})
+    report = Report(
+        masker.text(results.subject),
+        results.spec.revision,
         results.detection,
-        results.outcomes,
-        masker=masker,
-        seconds=results.seconds,
-        headless=plan.is_headless,
-        strict=strict,
-        closed=closed,
-        extra_requirements=extra_requirements,
+        setup.strict,
+        round(results.seconds, 3),
+        results.suite,
+        [replace(r, reason=masker.text(r.reason)) for r in requirements],
+        [masked(outcome, results.requirements, masker) for outcome in outcomes],
+        undeclared,
+        untested_counts=results.not_shown is None,
+        stopped=bool(results.interrupted_by) or any(outcome.reason == NEVER_STARTED for outcome in outcomes),
     )
-    report.notes += results.notes
-    report.stopped = bool(results.interrupted_by) or any(o.reason == NEVER_STARTED for o in results.outcomes)
-    report.objections += _lacks(results, plan, capabilities)
-    if results.interrupted_by:
-        report.objections.append(f"The run was interrupted by {results.interrupted_by.name}.")
-    if custom:
-        _narrow(report, results)
-    return report
+    objections = list(results.objections)
+    if setup.options.closed and undeclared:
+        objections.append(f"--closed: the spec does not declare {listed(undeclared)}.")
+    unfinished = [outcome for outcome in report.scenarios if outcome.status == "untested"]
+    if (
+        is_custom and unfinished and report.conformant
+    ):  # a user's scenarios owe no coverage, but each has to run
+        objections.append(
+            f"Not run to the end, since {unfinished[0].reason}: {listed([o.id for o in unfinished])}."
+        )
+    notes = [*_about_the_revision(report), *results.notes]
+    report = replace(
+        report, notes=list(map(masker.text, notes)), objections=list(map(masker.text, objections))
+    )
+    return with_baseline(report, setup.baseline, scenario=only)
 
 
-def _narrow(report: Report, results: Results) -> None:
-    """A user's scenarios owe no coverage, but each has to run."""
-    report.custom = True
-    unfinished = [outcome for outcome in results.outcomes if outcome.status == "untested"]
-    owed = {name for outcome in unfinished for name in outcome.requirements}
-    report.requirements = [
-        replace(r, status="skip", reason=DESELECTED) if r.status == "untested" and r.id not in owed else r
-        for r in report.requirements
-    ]
-    if unfinished and report.conformant:
-        names = listed([outcome.id for outcome in unfinished])
-        report.objections.append(f"Not run to the end, since {unfinished[0].reason}: {names}.")
-
-
-def _lacks(results: Results, plan: Plan, required: Collection[str]) -> Iterator[str]:
-    if results.capabilities is None:
-        return  # no model request arrived, which is a finding already
-    needed = {"subagent" if name == NESTED_SUBAGENT else name for name in required}
-    missing = {*plan.target.tools, *needed} - results.capabilities
-    if plan.is_headless:
-        missing &= {name for scenario in plan.scenarios for name in scenario.capabilities(results.spec)}
-    for name in sorted(missing):
-        if name in plan.target.tools:
-            yield f"The settings name the {name} tool {plan.target.tools[name]}, which the server lacks."
-        else:
-            yield (
-                f"The settings require the capability {name}, but the server offers no such tool."
-                f" If it has an unusual name, set tools.{name}."
-            )
-    if NESTED_SUBAGENT in required and any(outcome.reason == NO_NESTING for outcome in results.outcomes):
-        yield f"The settings require the capability {NESTED_SUBAGENT}, but {NO_NESTING}."
+def _about_the_revision(report: Report) -> list[str]:
+    nearest, differences = report.detection.nearest, "; it ".join(report.detection.differences)
+    if differences and nearest == report.revision:
+        return [f"This server mixes revisions. {nearest} is the nearest, but it {differences}."]
+    if differences and not report.conformant:
+        resemblance = f"This server looks like revision {nearest}, not {report.revision}: it {differences}."
+        return [f"{resemblance} Try --revision {nearest}."]
+    return []

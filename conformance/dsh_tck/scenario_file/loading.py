@@ -61,6 +61,10 @@ def files_in(paths: Sequence[Path]) -> Iterator[Path]:
 
 
 def load_scenarios(paths: Sequence[Path]) -> list[Scenario]:
+    return list(load_files(paths).values())
+
+
+def load_files(paths: Sequence[Path]) -> dict[Path, Scenario]:
     """One scenario for each file. A folder stands for its YAML files, in the order of their names."""
     loaded: dict[str, tuple[Path, Scenario]] = {}
     for path in files_in(paths):
@@ -71,4 +75,4 @@ def load_scenarios(paths: Sequence[Path]) -> list[Scenario]:
             raise document.error(
                 ("id",), f"{first} is also named {scenario.id}; give one of them another `id`"
             )
-    return [scenario for _, scenario in loaded.values()]
+    return dict(loaded.values())

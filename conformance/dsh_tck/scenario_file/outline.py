@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from dsh_tck.config.document import Document, Where
 from dsh_tck.core import wire
+from dsh_tck.core.prompt import MARKER
 from dsh_tck.core.wire import Frame, member, show
-from dsh_tck.drive.prompt import MARKER
 from dsh_tck.scenario_file import patterns
 
 MAIN_SESSION = "main"

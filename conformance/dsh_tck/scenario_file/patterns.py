@@ -9,7 +9,7 @@ from typing import NamedTuple
 import dsh_spec
 from dsh_tck.config.document import Document
 from dsh_tck.core import wire
-from dsh_tck.core.transcript import Entry
+from dsh_tck.core.transcript import Entry, frames_in
 from dsh_tck.core.wire import Json, member, show
 
 MODES = ("in_sequence", "with_gaps", "never")
@@ -56,8 +56,7 @@ def check(document: Document, index: int) -> None:
 
 def frames_of(entries: Sequence[Entry], session: str) -> Iterator[Seen]:
     """A `subagent.*` notification belongs to both the parent and the child."""
-    for at, entry in enumerate(entries):
-        frame = wire.parse_or_none(entry.data) if entry.channel == "stdout" else None
+    for at, frame in frames_in(entries):
         method, params = member(frame, "method"), member(frame, "params")
         if session in (member(params, key) for key in ("sessionId", "parentSessionId", "childSessionId")):
             if method == "session.event":

@@ -5,8 +5,8 @@ from functools import partial
 from itertools import pairwise
 
 from dsh_tck.core.wire import Frame
-from dsh_tck.drive.server import Server
-from dsh_tck.drive.session import Session
+from dsh_tck.drive.driver import exercised
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenario_file.expectations import Expectations
 from dsh_tck.scenario_file.outline import Outline, Task, junk_bytes
 from dsh_tck.scenario_file.prompts import Prompts
@@ -30,7 +30,7 @@ def _pieces(step: Frame, line: bytes) -> list[bytes]:
 class Player:
     def __init__(self, outline: Outline, server: Server) -> None:
         self._outline, self._server = outline, server
-        self._prompts = Prompts(outline, server.tools)
+        self._prompts = Prompts(outline, server)
         self._expectations = Expectations(outline, server, self._prompts)
         self._sessions: dict[str, Session] = {}
         self._running: list[Task] = []
@@ -41,7 +41,7 @@ class Player:
             for index, (step, following) in enumerate(pairwise([*self._outline.steps, {}])):
                 await self._step(index, step)
                 if "junk" in step and not following.keys() & {"junk", "prompt"}:
-                    await self._server.fence()  # or what follows could overtake the line
+                    await self._server.round_trip()  # or what follows could overtake the line
             if "exit" not in self._outline.steps[-1]:
                 for gate in self._prompts.gates.values():
                     gate.open()
@@ -51,16 +51,16 @@ class Player:
             self._refuse_ambiguity()
         self._expectations.check_order()
         for requirement in REQUIREMENTS:  # a file that expects nothing of a kind has met it
-            self._server.case.exercise(requirement)
+            exercised(requirement)
 
     async def _step(self, index: int, step: Frame) -> None:
         match step:
             case {"prompt": _}:
                 await self._send(self._outline.tasks[index], self._outline.waits[index])
             case {"reached": gate} if index in self._outline.overlaps:
-                self._server.blame(ORDER)
+                self._server.stimulus(ORDER)
                 await self._reach(gate)
-                self._server.blame(None)
+                self._server.stimulus(None)
             case {"reached": gate}:
                 await self._reach(gate)
             case {"open": gate}:
@@ -95,20 +95,20 @@ class Player:
 
     def _stranded(self, session: Session) -> Callable[[], bool]:
         """After a failed turn a queue need not go on by itself. Settling the session frees it."""
-        ledger, observed = self._server.connection.ledger, session.observed
+        ledger, observed = self._server.driver.program.state.rules.ledger, session.observed
         return lambda: (
             observed.lifecycle.status == "idle" and ledger.has(session.id, "prompt.queue-after-error")
         )
 
     def _is_past(self, task: Task) -> bool:
         """Whether the model will hear no more of this task."""
-        prompt = self._prompts[task]
+        prompt = self._prompts.state_of(task)
         if prompt.turn is not None:
             return prompt.turn.over
         if task.parent is None:
             return prompt.refused
-        for _, scripted, _, use in self._prompts[task.parent].issued_calls():
-            if getattr(scripted, "child", None) is prompt and use is not None:
+        for _, scripted, _, use in self._prompts.state_of(task.parent).issued_calls():
+            if getattr(scripted, "child", None) is prompt.prompt and use is not None:
                 return use.result is not None and use.result.is_error
         return self._is_past(task.parent)
 
@@ -121,7 +121,7 @@ class Player:
                 self._expectations.check_result(relative)
 
     def _refuse_ambiguity(self) -> None:
-        for exchange in self._server.connection.llm.exchanges:
+        for exchange in self._server.driver.program.state.arrivals:
             if exchange.kind == "ambiguous":
                 asked = "\n".join(m.text for m in exchange.request.messages if m.role == "user")
                 tasks = [task for task in self._prompts if task.texts[0] in asked]

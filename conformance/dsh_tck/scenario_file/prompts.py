@@ -1,35 +1,31 @@
 """Turns the tasks of a file into prompts for one server, whose tools decide what some calls look like."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from dsh_fake_llm import Gate, Reply, Script, ToolCall, reply_from_data
+from dsh_fake_llm import Gate, Reply, ToolCall, reply_from_data
+from dsh_tck.core.prompt import ConfinedCommand, Delegation, Prompt
 from dsh_tck.core.wire import Frame, Json
-from dsh_tck.drive.case import Skipped
-from dsh_tck.drive.prompt import Delegation, Prompt
-from dsh_tck.drive.tools import Tools
+from dsh_tck.drive.driver import Skipped
+from dsh_tck.drive.server import Server
+from dsh_tck.judge.state import PromptState
 from dsh_tck.scenario_file.outline import Outline, Task
 
 
-@dataclass(frozen=True)
-class Shell(ToolCall):
-    """A command that may well be refused, since a user's scenario is confined."""
-
-    prints: str = ""
-
-
 class Prompts(dict[Task, Prompt]):
-    def __init__(self, outline: Outline, tools: Tools) -> None:
+    def __init__(self, outline: Outline, server: Server) -> None:
         self.gates: dict[str, Gate] = defaultdict(Gate)
-        self._outline, self._tools = outline, tools
+        self._outline, self._server, self._tools = outline, server, server.tools
+
+    def state_of(self, task: Task) -> PromptState:
+        """For a task that has been sent, or whose ancestor has."""
+        prompt = self[task]
+        return next(state for state in self._server.driver.program.state.prompts if state.prompt is prompt)
 
     def __missing__(self, task: Task) -> Prompt:
         replies = [self._reply(task, data) for data in task.data["replies"]]
-        is_marked = self._outline.is_marked(task)
         prompt = (
-            Prompt.of(task.texts, replies)
-            if is_marked
-            else Prompt(task.texts, Script(task.texts[0], replies))
+            Prompt.of(task.texts, replies) if self._outline.is_marked(task) else Prompt(task.texts, replies)
         )
         return self.setdefault(task, prompt)
 
@@ -45,7 +41,7 @@ class Prompts(dict[Task, Prompt]):
                 fitted: ToolCall = self._tools.shell(data["shell"])
             except Skipped:
                 fitted = ToolCall("bash", {"command": data["shell"]})
-            return Shell(fitted.name, fitted.arguments, prints=data.get("prints", ""))
+            return ConfinedCommand(fitted.name, fitted.arguments, prints=data.get("prints", ""))
         if "delegate" in data:
             return self._delegation(self[next(child for child in task.children if child.data is data)])
         return reply_from_data({"calls": [data]}, Gate).calls[0]

@@ -21,10 +21,10 @@ MODULES = (
 )
 
 
-def built_in(*, headless: bool = False) -> list[Scenario]:
+def built_in(party: str = "server") -> list[Scenario]:
     for name in MODULES:
         importlib.import_module(f"{__name__}.{name}")
-    return [scenario for scenario in REGISTRY if (scenario.process == "headless") == headless]
+    return [scenario for scenario in REGISTRY if scenario.party == party]
 
 
 __all__ = ["Scenario", "built_in"]

@@ -1,14 +1,11 @@
 """The methods that revision 0.2.1 adds."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from dsh_fake_llm import Gate, Reply
 from dsh_tck.core.wire import member
-from dsh_tck.drive.case import Skipped, Stopped, expect, expect_that
-from dsh_tck.drive.prompt import Prompt
-from dsh_tck.drive.server import Server
-from dsh_tck.drive.session import Session
+from dsh_tck.drive.driver import Skipped, expect, expect_that
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.malformed import malformed_params
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import (
@@ -17,6 +14,7 @@ from dsh_tck.scenarios.verifiers import (
     expect_directory,
     expect_refused,
     hold_turn,
+    must_accept,
     queue,
 )
 
@@ -28,11 +26,10 @@ async def resume(session: Session, requirement: str) -> Session:
     server = session.server
     await server.restart()
     await server.initialize()
-    server.blame(requirement)
+    server.stimulus(requirement)
     call = await server.call("session/resume", {"sessionId": session.id})
-    if not expect_accepted(requirement, call, "session/resume of a stored session"):
-        raise Stopped
-    return server.session(session.id, stored=True, history=session.history)
+    must_accept(requirement, call, "session/resume of a stored session")
+    return server.session(session.id, "resumed")
 
 
 async def stored_and_resumed(session: Session) -> Session:
@@ -93,50 +90,58 @@ async def queue_survives_a_kill(session: Session) -> None:
     first.open()  # a server may put off storing until it next asks the model
     await session.reached(second)
     again = await resume(session, "resume.after-kill")
-    again.server.blame("resume.queued-first")
-    carried = again.expect_prompt(Prompt(queued.texts, replace(queued.script)))
+    again.server.stimulus("resume.queued-first")
+    carried = again.expect_prompt(queued.prompt)
     latest = await again.send(Reply("The new prompt."))
     await again.until(lambda: bool(latest.exchanges), "asking the model")
     resumed_at, killed_at = again.observed.first_seq, session.observed.next_seq
     if not carried.exchanges and resumed_at and killed_at and resumed_at[0] < killed_at:
-        again.unsettled.remove(carried)
+        again.withdraw(carried)
         await again.settled()
         raise Skipped("the server had not stored its queue when it was killed")
     if not expect_that(
         "resume.queued-first", bool(carried.exchanges), "the queued prompt first", "the new one"
     ):
-        again.unsettled.remove(carried)
+        again.withdraw(carried)
     await again.settled()
 
 
-@scenario("resume.unknown")
-async def resume_of_an_unknown_id(server: Server) -> None:
-    """Resumes an id that was never stored, and then uses it for a new session."""
-    session = server.session()
-    server.blame("resume.unknown")
-    if expect_refused(
-        "resume.unknown", await server.call("session/resume", {"sessionId": session.id}), "an unknown id"
-    ):
+@scenario("resume.unknown", process="exclusive", seconds=2)
+async def resume_of_an_unknown_id(session: Session) -> None:
+    """Resumes a stored id, then one that was never stored, and uses that for a new session."""
+    server = (await stored_and_resumed(session)).server
+    session = server.session("never-stored")
+    server.stimulus("resume.unknown")
+    call = await server.call("session/resume", {"sessionId": session.id})
+    if expect_refused("resume.unknown", call, "an unknown id"):
         await session.run(Reply("A new session."))
 
 
-@scenario("resume.already-open")
+@scenario("resume.already-open", process="exclusive", seconds=2)
 async def resume_of_an_open_session(session: Session) -> None:
-    """Resumes a session that this process has open."""
+    """Resumes a stored session, and then one that this process has created."""
+    session = (await stored_and_resumed(session)).server.session("created-here")
     await session.run(Reply("Open."))
-    session.server.blame("resume.already-open")
+    session.server.stimulus("resume.already-open")
     call = await session.server.call("session/resume", {"sessionId": session.id})
     if expect_refused("resume.already-open", call, "an open session"):
         await session.run(Reply("Still open."))
+
+
+async def wait_when_idle(session: Session) -> None:
+    session.server.stimulus("wait.until-idle")
+    call = await session.server.call("session/wait", {"sessionId": session.id})
+    must_accept("wait.until-idle", call, "session/wait for an idle session")
+    session.server.stimulus(None)
 
 
 async def expect_wait_outlasts(session: Session) -> None:
     """Asks to wait while work is held, lets the work finish, and looks where the answer came."""
     server = session.server
     call = server.request("session/wait", {"sessionId": session.id})
-    await server.fence()
+    await server.round_trip()
     run = await session.settled()
-    server.blame("wait.until-idle")
+    server.stimulus("wait.until-idle")
     await server.answered(call)
     ends = [p.turn.ended_at for prompt in run.prompts for p in prompt.family() if p.turn and p.turn.ended_at]
     if expect_accepted("wait.until-idle", call, "session/wait") and ends and call.answered_at:
@@ -176,29 +181,30 @@ async def wait_for_an_idle_session(session: Session) -> None:
     await session.run(Reply("Idle."))
     other = session.server.session()
     await hold_turn(other)
-    session.server.blame("wait.until-idle")
-    call = await session.server.call("session/wait", {"sessionId": session.id})
-    expect_accepted("wait.until-idle", call, "an idle session")
-    session.server.blame(None)
+    await wait_when_idle(session)
     await other.settled()
 
 
 @scenario("wait.unknown")
-async def wait_for_an_unknown_id(server: Server) -> None:
-    """Waits for a session that does not exist."""
-    server.blame("wait.unknown")
-    expect_refused(
-        "wait.unknown", await server.call("session/wait", {"sessionId": server.session().id}), "an unknown id"
-    )
+async def wait_for_an_unknown_id(session: Session) -> None:
+    """Waits for an idle session, and then for one that does not exist."""
+    server = session.server
+    await session.run(Reply("Idle."))
+    await wait_when_idle(session)
+    server.stimulus("wait.unknown")
+    call = await server.call("session/wait", {"sessionId": server.session().id})
+    expect_refused("wait.unknown", call, "an unknown id")
     await server.prove_alive()
 
 
 @scenario("wait.at-shutdown", process="exclusive")
 async def wait_is_cut_short(session: Session) -> None:
     """Sends `shutdown` while a wait is pending."""
+    await session.run(Reply("Idle."))
+    await wait_when_idle(session)
     await hold_turn(session)
     call = session.server.request("session/wait", {"sessionId": session.id})
-    await session.server.fence()
+    await session.server.round_trip()
     await session.server.shutdown("model")
     expect_that("wait.at-shutdown", call.response is not None, "a response to session/wait", "none", call.at)
 
@@ -247,6 +253,8 @@ async def relative_path(session: Session) -> None:
 @scenario("directory.missing")
 async def missing_directory(session: Session) -> None:
     """Moves a session to a directory that does not exist."""
+    call = await session.server.call(SET, {"sessionId": session.id, "path": str(session.server.workspace)})
+    must_accept("directory.set", call, "a move to a directory that exists")
     missing = session.server.workspace / "no-such-directory"
     call = await session.server.call(SET, {"sessionId": session.id, "path": str(missing)})
     if expect_refused("directory.missing", call, "a missing directory"):

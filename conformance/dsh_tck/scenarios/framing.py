@@ -3,9 +3,9 @@
 import json
 
 from dsh_fake_llm import Reply
-from dsh_tck.drive.prompt import MARKER, PLAIN_TEXT
-from dsh_tck.drive.server import Server
-from dsh_tck.drive.session import Session
+from dsh_tck.core.prompt import MARKER, PLAIN_TEXT
+from dsh_tck.drive.driver import exercised
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import hold_turn, queue
 
@@ -24,7 +24,7 @@ async def frames_in_one_write(server: Server) -> None:
     sessions = [server.session() for _ in range(5)]
     for session in sessions:
         await session.run(Reply("One at a time."))
-    server.blame("framing.joined-frames")
+    server.stimulus("framing.joined-frames")
     with server.one_write():
         for session in sessions:
             await session.send(Reply(f"For {session.id}."))
@@ -45,7 +45,7 @@ async def frame_in_pieces(session: Session) -> None:
         ]
         return [line[start:end] for start, end in zip([0, *cuts], cuts, strict=False)] + [b"\n"]
 
-    session.server.blame("framing.split-frames")
+    session.server.stimulus("framing.split-frames")
     await session.send(Reply("Whole."), text=f"Case {MARKER}:\né 中 🙂", via=pieces)
     await session.settled()
 
@@ -53,7 +53,7 @@ async def frame_in_pieces(session: Session) -> None:
 @scenario("framing.crlf", process="exclusive")
 async def frames_end_in_crlf(session: Session) -> None:
     """Ends one frame in CRLF, and splits the next between the CR and the LF."""
-    session.server.blame("framing.crlf")
+    session.server.stimulus("framing.crlf")
     await session.send(Reply("One."), via=lambda line: [line + b"\r\n"])
     await session.settled()
     await session.send(Reply("Two."), via=lambda line: [line + b"\r", b"\n"])
@@ -63,7 +63,7 @@ async def frames_end_in_crlf(session: Session) -> None:
 @scenario("framing.blank-lines", process="exclusive")
 async def blank_lines_around_a_frame(server: Server) -> None:
     """Sends empty lines and lines of white space."""
-    server.blame("framing.blank-lines")
+    server.stimulus("framing.blank-lines")
     server.write(b"\n", b"\n\r\n \t\n")
     await server.prove_alive()
 
@@ -73,26 +73,26 @@ async def blank_lines_around_a_frame(server: Server) -> None:
 )
 async def frame_of_megabytes(session: Session) -> None:
     """Sends a frame of 3 MB, a third of it the prompt's text."""
-    session.server.blame("framing.large-frame")
+    session.server.stimulus("framing.large-frame")
     # All of it as text would fill a model's context, and a server may then compact the prompt.
     text = f"Case {MARKER}: " + "0123456789abcde " * (LARGE_TEXT_BYTES // 48) + "end."
     padding = b" " * (LARGE_TEXT_BYTES * 2 // 3)
     await session.send(Reply("Read."), text=text, via=lambda line: [line[:-1] + padding + b"}\n"])
     await session.settled()
-    session.server.case.exercise("framing.bounded-output")
+    exercised("framing.bounded-output")
 
 
 @scenario("framing.separators-in-prompt", "framing.unicode-separators", process="exclusive")
 async def separators_in_a_prompt(session: Session) -> None:
     """Sends U+2028, U+2029 and U+0085 unescaped."""
-    session.server.blame("framing.unicode-separators")
+    session.server.stimulus("framing.unicode-separators")
     await session.run(Reply("One line."), text=f"Case {MARKER}: a\u2028b\u2029c\u0085d")
 
 
 @scenario("framing.separators-in-reply", "framing.unicode-separators")
 async def separators_in_a_reply(session: Session) -> None:
     """The model sends U+2028, U+2029 and U+0085 unescaped."""
-    session.server.blame("framing.unicode-separators")
+    session.server.stimulus("framing.unicode-separators")
     await session.run(Reply(["a\u2028b", "\u2029", "c\u0085d"]))
 
 
@@ -111,7 +111,7 @@ async def same_frame_spelled_otherwise(session: Session) -> None:
 @scenario("framing.survives-{}", process="exclusive", each={kind: kind for kind in JUNK})
 async def junk_lines(server: Server, kind: str) -> None:
     """Sends lines of the kind {}, and then a valid request."""
-    server.blame(f"framing.survives-{kind}")
+    server.stimulus(f"framing.survives-{kind}")
     for line in JUNK[kind]:
         server.write(line + b"\n")
     await server.prove_alive()
@@ -122,9 +122,9 @@ async def junk_while_a_turn_runs(session: Session) -> None:
     """Sends a broken line and a prompt in one write, while a turn runs and another is queued."""
     await hold_turn(session)
     await queue(session, Reply("Before the junk."))
-    session.server.blame("framing.survives-not-json")
+    session.server.stimulus("framing.survives-not-json")
     await session.send(Reply("After the junk."), via=lambda line: [b"{oops\n" + line + b"\n"])
-    await session.server.fence()
+    await session.server.round_trip()
     await session.settled()
 
 
@@ -140,6 +140,6 @@ async def junk_while_a_turn_runs(session: Session) -> None:
 )
 async def lone_surrogate(session: Session, stimulus: tuple[str, Reply]) -> None:
     """Puts an escaped lone surrogate in the {}, and then runs another turn in that session."""
-    session.server.blame("framing.survives-surrogate")
+    session.server.stimulus("framing.survives-surrogate")
     await session.run(stimulus[1], text=stimulus[0])
     await session.run(Reply("Still usable."))

@@ -1,10 +1,8 @@
 """The `initialize` request."""
 
-from collections.abc import Sequence
-
 from dsh_fake_llm import Reply
 from dsh_tck.core.wire import Json, member, show
-from dsh_tck.drive.case import expect_that
+from dsh_tck.drive.driver import expect_that
 from dsh_tck.drive.server import Server
 from dsh_tck.scenarios.malformed import Malformed, malformed_params
 from dsh_tck.scenarios.registry import scenario
@@ -16,24 +14,33 @@ from dsh_tck.scenarios.verifiers import (
     expect_directory,
     expect_ran_in,
     expect_refused,
+    must_accept,
 )
 
 SERVER_NAME = "deepseek-harness-sdk-runtime"
 
 
-async def refuse_each(server: Server, requirement: str, cases: Sequence[Malformed]) -> None:
-    """Stops at the first that is accepted, since what follows a second `initialize` is unspecified."""
-    for case in cases:
-        server.blame(requirement)
+async def refuse_each(server: Server, requirement: str, name: str, valid: Json, accepting: str) -> None:
+    """Stops at the first that is accepted, since what follows a second `initialize` is unspecified.
+
+    `accepting` is the requirement under which the member's `valid` value has to be accepted.
+    """
+    for case in cases_for(server, name):
+        server.stimulus(requirement)
         call = await server.call("initialize", case.params, malformed=True)
         if not expect_refused(requirement, call, str(case)):
             return
         expect_code("rpc.invalid-params-code", call, INVALID_PARAMS, str(case))
-    await initialize_after_refusal(server)
+    server.stimulus("initialize.after-refusal")
+    twin = await server.call("initialize", server.initialize_params(**{name: valid}))
+    if twin.refused:
+        await server.initialize()  # if this is refused too, the member is not the cause
+    must_accept(accepting, twin, f"{name} {show(valid)}")
+    await server.prove_alive()
 
 
 async def initialize_after_refusal(server: Server, **changes: Json) -> None:
-    server.blame("initialize.after-refusal")
+    server.stimulus("initialize.after-refusal")
     await server.initialize(**changes)
     await server.prove_alive()
 
@@ -46,7 +53,7 @@ def cases_for(server: Server, *members: str) -> list[Malformed]:
 @scenario("initialize.server-name", "initialize.server-name", "initialize.accepted", "rpc.result-shape")
 async def server_name(server: Server) -> None:
     """Reads the name in the result of `initialize`."""
-    call = server.connection.handshake
+    call = server.driver.program.state.rules.handshake
     if call is not None and isinstance(name := member(call.result, "serverInfo", "name"), str):
         expect_that(
             "initialize.server-name", name == SERVER_NAME, show(SERVER_NAME), show(name), call.answered_at
@@ -58,16 +65,16 @@ async def server_name(server: Server) -> None:
 )
 async def unheard_of_model(server: Server) -> None:
     """Names a model that no catalogue has."""
-    server.blame("initialize.any-model")
+    server.stimulus("initialize.any-model")
     await server.initialize(model="Some-Org/unheard of:模型-7")
-    server.blame(None)
+    server.stimulus(None)
     await server.session().run(Reply(calls=[UNKNOWN_TOOL]), Reply("From that model."))
 
 
 @scenario("initialize.unknown-members", process="uninitialized")
 async def unknown_members(server: Server) -> None:
     """Adds members that the protocol does not have."""
-    server.blame("initialize.unknown-members")
+    server.stimulus("initialize.unknown-members")
     await server.initialize(clientInfo={"name": "dsh-tck"}, laterOption=[1, None])
     await server.prove_alive()
 
@@ -90,7 +97,7 @@ async def max_tokens_reaches_the_model(server: Server) -> None:
 )
 async def unknown_provider(server: Server) -> None:
     """Names a provider that does not exist, with a model that must not stick, and then a real one."""
-    server.blame("initialize.unknown-provider")
+    server.stimulus("initialize.unknown-provider")
     call = await server.call(
         "initialize", server.initialize_params(provider="tck-nobody", model="refused-model")
     )
@@ -106,13 +113,13 @@ async def unknown_provider(server: Server) -> None:
 )
 async def bad_max_tokens(server: Server) -> None:
     """Sends each kind of `maxTokens` that the schema rejects."""
-    await refuse_each(server, "initialize.bad-max-tokens", cases_for(server, "maxTokens"))
+    await refuse_each(server, "initialize.bad-max-tokens", "maxTokens", 4321, "initialize.accepted")
 
 
 @scenario("initialize.no-params", process="uninitialized")
 async def no_params(server: Server) -> None:
     """Sends `initialize` with no params, and then with the smallest `maxTokens`."""
-    server.blame("initialize.no-params")
+    server.stimulus("initialize.no-params")
     call = await server.call("initialize", malformed=True)
     if expect_refused("initialize.no-params", call, "initialize with no params"):
         await initialize_after_refusal(server, maxTokens=1)
@@ -133,23 +140,23 @@ async def tools_run_in_cwd(server: Server) -> None:
     directory = server.new_directory("my project")
     await server.initialize(cwd=str(directory))
     await expect_directory("initialize.cwd", server.session(), directory)
-    if "subagent" in server.case.bench.facts.tools:
+    if "subagent" in server.facts.tools:
         child = server.tools.delegate(Reply(calls=[server.tools.where()]), Reply("So that is where."))
         await server.session().run(Reply(calls=[child]), Reply("The child knows."))
-        if child.child.turn is not None and child.child.turn.tools:
-            expect_ran_in("initialize.cwd", child.child, directory)
+        if (prompt := server.child_of(child)).turn is not None and prompt.turn.tools:
+            expect_ran_in("initialize.cwd", prompt, directory)
 
 
 @scenario("initialize.guard", process="uninitialized")
 async def prompt_before_initialize(server: Server) -> None:
     """Sends a prompt before any `initialize`, and another after a refused one."""
     params = {"sessionId": "early", "contentBlocks": [{"type": "text", "text": "Too early."}]}
-    server.blame("initialize.guard", for_frames="initialize.guard")
+    server.stimulus("initialize.guard")
     if not expect_refused("initialize.guard", await server.call("session/prompt", params), "an early prompt"):
         return
-    server.blame(None)
+    server.stimulus(None)
     if (await server.call("initialize", server.initialize_params(provider="tck-nobody"))).refused:
-        server.blame("initialize.guard", for_frames="initialize.guard")
+        server.stimulus("initialize.guard")
         call = await server.call("session/prompt", params)
         if expect_refused("initialize.guard", call, "a prompt after a refused initialize"):
             await initialize_after_refusal(server)
@@ -158,12 +165,14 @@ async def prompt_before_initialize(server: Server) -> None:
 @scenario("initialize.bad-reasoning-effort", process="uninitialized")
 async def bad_reasoning_effort(server: Server) -> None:
     """Sends each kind of `reasoningEffort` that the schema rejects."""
-    await refuse_each(server, "initialize.bad-reasoning-effort", cases_for(server, "reasoningEffort"))
+    await refuse_each(
+        server, "initialize.bad-reasoning-effort", "reasoningEffort", "high", "initialize.reasoning-effort"
+    )
 
 
 @scenario("initialize.reasoning-effort", process="uninitialized")
 async def reasoning_effort(server: Server) -> None:
     """Sets `reasoningEffort` to `max`."""
-    server.blame("initialize.reasoning-effort")
+    server.stimulus("initialize.reasoning-effort")
     await server.initialize(reasoningEffort="max")
     await server.prove_alive()

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from dsh_fake_llm import FILLER_TEXT, Gate, Reply, Status
 from dsh_tck.core import wire
-from dsh_tck.core.transcript import describe_exit
+from dsh_tck.core.lines import describe_exit
+from dsh_tck.core.prompt import MARKER, PLAIN_TEXT, Prompt
 from dsh_tck.core.wire import member, show
-from dsh_tck.drive.case import expect, expect_that
+from dsh_tck.drive.driver import expect, expect_that
 from dsh_tck.drive.oneshot import Finished, Oneshot
-from dsh_tck.drive.prompt import MARKER, PLAIN_TEXT, Prompt
+from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL
 
@@ -39,7 +40,7 @@ def expect_answer(finished: Finished, answer: str) -> None:
     expect_that("headless.exit-completed", finished.code == 0, "exit code 0", describe_exit(finished.code))
 
 
-def asked(task: Prompt) -> str:
+def asked(task: PromptState) -> str:
     return "\n".join(message.text for exchange in task.exchanges[:1] for message in exchange.request.messages)
 
 
@@ -53,13 +54,13 @@ def asked(task: Prompt) -> str:
 )
 async def answer_is_printed(command: Oneshot, case: tuple[list[Reply], str]) -> None:
     """The model gives an answer of the kind {}."""
-    expect_answer((await command.run(*case[0]))[1], case[1])
+    expect_answer(await command.run(*case[0]), case[1])
 
 
 @scenario("headless.answer-after-a-command", "headless.stdout", process="headless", needs="shell")
 async def tool_output_is_not_printed(command: Oneshot) -> None:
     """The model runs a command that prints something, and then answers."""
-    _, finished = await command.run(Reply(calls=[command.tools.echo("noise")]), Reply("The answer."))
+    finished = await command.run(Reply(calls=[command.tools.echo("noise")]), Reply("The answer."))
     expect_answer(finished, "The answer.")
 
 
@@ -67,7 +68,7 @@ async def tool_output_is_not_printed(command: Oneshot) -> None:
 async def childs_text_is_not_printed(command: Oneshot) -> None:
     """The model delegates, and then answers."""
     child = command.tools.delegate(Reply("The child's words."))
-    _, finished = await command.run(Reply(calls=[child]), Reply("The answer."))
+    finished = await command.run(Reply(calls=[child]), Reply("The answer."))
     # A child in the background wakes its parent, whose last words are then the fake's filler.
     expect_answer(finished, FILLER_TEXT if finished.stdout == FILLER_TEXT + "\n" else "The answer.")
 
@@ -75,8 +76,8 @@ async def childs_text_is_not_printed(command: Oneshot) -> None:
 @scenario("headless.answer-after-a-retry", "headless.text-so-far", process="headless", seconds=1)
 async def failed_attempt_is_not_printed(command: Oneshot) -> None:
     """The first attempt is reset in mid-stream."""
-    task, finished = await command.run(Reply("Doomed words", fault="reset"), Reply("The answer."))
-    if task.delivered:
+    finished = await command.run(Reply("Doomed words", fault="reset"), Reply("The answer."))
+    if command.task.delivered:
         expect_answer(finished, "The answer.")
     else:
         expect("headless.text-so-far", finished.stdout, "\n")
@@ -85,7 +86,7 @@ async def failed_attempt_is_not_printed(command: Oneshot) -> None:
 @scenario("headless.{}", "headless.exit-failed", "headless.text-so-far", process="headless", each=FAILURES)
 async def failure(command: Oneshot, case: tuple[list[Reply], str]) -> None:
     """The turn ends with a {}."""
-    _, finished = await command.run(*case[0])
+    finished = await command.run(*case[0])
     expect("headless.text-so-far", finished.stdout, case[1] + "\n")
     expect_that("headless.exit-failed", finished.code == 1, "exit code 1", describe_exit(finished.code))
 
@@ -93,7 +94,7 @@ async def failure(command: Oneshot, case: tuple[list[Reply], str]) -> None:
 @scenario("headless.error-line", process="headless")
 async def error_is_named(command: Oneshot) -> None:
     """The model answers 401."""
-    _, finished = await command.run(Reply(fault=Status(401, "The key is not known.")))
+    finished = await command.run(Reply(fault=Status(401, "The key is not known.")))
     is_named = re.search(r"^dsh: [A-Z][A-Z_0-9]*: .", finished.stderr, re.MULTILINE) is not None
     expect_that(
         "headless.error-line", is_named, "a line like dsh: AUTH: message", show(finished.stderr[-200:])
@@ -107,9 +108,12 @@ async def words_are_joined(command: Oneshot) -> None:
     first, marker, rest = task.texts[0].split(" ", 2)
     await command.start([first, marker, *rest.rsplit(" ", 1)], task)
     await command.finished()
-    actual = show(asked(task)[-200:]) if task.exchanges else "no such request"
+    actual = show(asked(command.task)[-200:]) if command.task.exchanges else "no such request"
     expect_that(
-        "headless.task", task.texts[0] in asked(task), f"a request that holds {show(task.texts[0])}", actual
+        "headless.task",
+        task.texts[0] in asked(command.task),
+        f"a request that holds {show(task.texts[0])}",
+        actual,
     )
 
 
@@ -127,8 +131,10 @@ async def no_task(command: Oneshot, words: list[str]) -> None:
 @scenario("headless.cwd", process="headless")
 async def tools_run_here(command: Oneshot) -> None:
     """The model asks where it is."""
-    task, _ = await command.run(Reply(calls=[command.tools.where()]), Reply("So that is where."))
-    results = [message.text for message in task.exchanges[-1].request.messages if message.role == "tool"]
+    await command.run(Reply(calls=[command.tools.where()]), Reply("So that is where."))
+    results = [
+        message.text for message in command.task.exchanges[-1].request.messages if message.role == "tool"
+    ]
     is_here = any(f"in [{command.directory}]" in result for result in results)
     expect_that("headless.cwd", is_here, f"a command that runs in {command.directory}", show(results))
 
@@ -136,13 +142,15 @@ async def tools_run_here(command: Oneshot) -> None:
 @scenario("headless.stores-log", process="headless")
 async def log_is_stored(command: Oneshot) -> None:
     """Looks for a session log after the command has exited."""
-    task, _ = await command.run(Reply("Stored."))
+    await command.run(Reply("Stored."))
     home = command.sandbox.home
     files = [Path(folder, name) for folder, _, names in os.walk(home) for name in names]
     # A log may be compressed, so its place counts as well as its content.
     is_stored = any(
         path.stat().st_size
-        and ("session" in str(path.relative_to(home)) or task.key.encode() in path.read_bytes())
+        and (
+            "session" in str(path.relative_to(home)) or command.task.prompt.key.encode() in path.read_bytes()
+        )
         for path in files
         if path.is_file()
     )
@@ -169,21 +177,22 @@ async def task_on_stdin(command: Oneshot, words: list[str]) -> None:
     await command.start(words, task, stdin=task.texts[0] + "\n")
     finished = await command.finished("headless.stdin-task")
     expected, actual = f"a request that holds {show(task.texts[0])}", "no such request"
-    if expect_that("headless.stdin-task", task.texts[0] in asked(task), expected, actual):
+    if expect_that("headless.stdin-task", task.texts[0] in asked(command.task), expected, actual):
         expect_answer(finished, "Piped.")
 
 
 @scenario("headless.session-id", process="headless", seconds=3)
 async def stored_session_is_continued(command: Oneshot) -> None:
     """Reads the session id from `--json`, and runs a second task in that session."""
-    command.case.stimulus = "headless.session-id"
-    first, finished = await command.run(Reply("First answer."), options=["--json"])
+    command.stimulus("headless.session-id")
+    finished = await command.run(Reply("First answer."), options=["--json"])
+    first = command.task.prompt
     records = (wire.parse_or_none(line.encode()) for line in finished.stdout.split("\n"))
     session_id = next(filter(None, (wire.string(member(record, "sessionId")) for record in records)), None)
     expected = "a record with the sessionId, from --json"
     if expect_that("headless.session-id", bool(session_id), expected, show(finished.stdout)) and session_id:
-        second, finished = await command.run(Reply("Second answer."), options=["--session-id", session_id])
-        has_history = first.key in asked(second) and "First answer." in asked(second)
+        finished = await command.run(Reply("Second answer."), options=["--session-id", session_id])
+        has_history = first.key in asked(command.task) and "First answer." in asked(command.task)
         expect_that(
             "headless.session-id", has_history, "the first task and answer in the history", "not there"
         )

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Literal
 
 from dsh_fake_llm import Gate, Reply, Status
-from dsh_tck.drive.case import expect_that
-from dsh_tck.drive.session import Session
+from dsh_tck.drive.driver import exercised, expect_that
+from dsh_tck.drive.server import Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once
 
@@ -46,7 +46,7 @@ async def fail_then_go_on(session: Session, *replies: Reply) -> None:
     """The faults end in a good reply, so a server that retries them is not kept at it for ever."""
     prompt = await session.run(*replies, RECOVERED)
     if prompt.turn is not None and prompt.turn.outcome == "error":
-        session.server.blame("model.usable-after-failure")
+        session.server.stimulus("model.usable-after-failure")
     await session.run(Reply("The next turn."))
 
 
@@ -70,7 +70,7 @@ async def reset_after_some_text(session: Session) -> None:
         Reply(PARTIAL, "Doomed thought", [call], fault="reset", hold=gate, hold_after=4), RECOVERED
     )
     await session.reached(gate)
-    await session.server.fence()  # a reset may discard what has not been read
+    await session.server.round_trip()  # a reset may discard what has not been read
     await session.settled()
     await session.run(Reply("The next turn."))
 
@@ -92,7 +92,7 @@ async def retry_after_header(session: Session) -> None:
     """The model answers 429 and asks for a second's pause."""
     prompt = await session.run(Reply(fault=Status(429, "Slow down.", {"Retry-After": "1"})), RECOVERED)
     if len(prompt.exchanges) == 1:
-        session.server.case.exercise("model.retry-after")  # not retrying is not retrying early
+        exercised("model.retry-after")  # not retrying is not retrying early
 
 
 @scenario("model.gives-up-on-{}", *FAILURE, "model.error-codes", each=LAST_STRAWS, seconds=16)
@@ -112,7 +112,7 @@ async def stream_that_only_looks_whole(
     session: Session, fault: Literal["no-finish-reason", "error-event"]
 ) -> None:
     """The stream reaches its terminator, with the fault {}."""
-    session.server.blame(f"model.{fault}")
+    session.server.stimulus(f"model.{fault}")
     await session.run(Reply(PARTIAL, fault=fault), RECOVERED)
 
 
@@ -127,7 +127,7 @@ async def failures_between_good_turns(session: Session) -> None:
     """A good turn is followed by two that fail and one that is good."""
     await session.run(Reply("Before the outage."))
     await session.run(REFUSAL)
-    session.server.blame("model.usable-after-failure")
+    session.server.stimulus("model.usable-after-failure")
     await session.run(LASTING["401"])
     await session.run(Reply("After the outage."))
 
@@ -151,4 +151,4 @@ async def failed_attempt_is_reported(session: Session) -> None:
 async def error_body_quotes_the_key(session: Session) -> None:
     """The model answers 401 with a message that quotes the API key."""
     await session.run(Reply(fault=Status(401, "The key is not known.", echo_key=True)), RECOVERED)
-    session.server.case.exercise("model.key-secret")
+    exercised("model.key-secret")

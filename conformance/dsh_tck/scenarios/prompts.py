@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from dsh_fake_llm import Reply
-from dsh_tck.core import wire
+from dsh_tck.core.prompt import MARKER
+from dsh_tck.core.transcript import ForSign, frames_in
 from dsh_tck.core.wire import Frame, member, show
-from dsh_tck.drive.case import Debt, Untested, expect_that
-from dsh_tck.drive.prompt import MARKER
-from dsh_tck.drive.server import ABSENT, Server
-from dsh_tck.drive.session import Session
+from dsh_tck.drive.driver import Untested, expect_that
+from dsh_tck.drive.requests import ABSENT
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.malformed import Malformed, malformed_params
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import INVALID_PARAMS, expect_code, expect_refused, hold_turn
@@ -76,11 +76,10 @@ async def text_is_carried_verbatim(session: Session, texts: Sequence[str]) -> No
 @scenario("prompt.image", process="exclusive")
 async def inline_image(session: Session) -> None:
     """Sends a text and a one-pixel image."""
-    session.server.blame("prompt.image", for_frames="prompt.image")
-    session.may_fail = True  # the model may not take images
+    session.server.stimulus("prompt.image")
     image = {"type": "image", "data": PIXEL, "mimeType": "image/png"}
     prompt = await session.send(Reply("A red dot."), more_blocks=[image])
-    await session.settled()
+    await session.settled(leeway="failure")  # the model may not take images
     if prompt.turn is not None and prompt.turn.prompts:
         message = prompt.turn.prompts[0]
         is_stored = len(message.images) == 1 and "attachment" in message.images[0]
@@ -98,7 +97,7 @@ def prompt_cases(server: Server) -> list[Malformed]:
 @scenario("prompt.missing-params", "prompt.missing-params", "rpc.invalid-params-code", process="exclusive")
 async def missing_members(server: Server) -> None:
     """Leaves out each member that the schema requires, and then all params."""
-    server.blame("prompt.missing-params", for_frames="prompt.missing-params")
+    server.stimulus("prompt.missing-params")
     cases = [(str(case), case.params) for case in prompt_cases(server) if case.is_missing]
     for what, params in [*cases, ("no params", ABSENT)]:
         call = await server.call("session/prompt", params, malformed=True)
@@ -116,9 +115,9 @@ async def missing_members(server: Server) -> None:
 )
 async def malformed_members(server: Server, name: str) -> None:
     """Sends each kind of {} that the schema rejects."""
-    if reason := server.case.bench.facts.no_turns_because:
+    if reason := server.facts.no_turns_because:
         raise Untested(reason)
-    server.blame("prompt.survives-malformed", for_frames="prompt.refuses-malformed")
+    server.stimulus("prompt.survives-malformed", excuse="prompt.refuses-malformed")
     were_refused = []
     for case in prompt_cases(server):
         if case.member == name and not case.is_missing:
@@ -127,22 +126,21 @@ async def malformed_members(server: Server, name: str) -> None:
     await server.prove_alive()
     if not all(were_refused):
         # A server that stored such a prompt may fail to shut down; an official release does.
-        server.blame("prompt.refuses-malformed", for_frames="prompt.refuses-malformed")
+        server.stimulus("prompt.refuses-malformed", excuse="prompt.refuses-malformed")
 
 
 async def refused_or_ended(server: Server, params: Frame, what: str) -> bool:
-    entries, first = server.connection.entries, len(server.connection.entries)
     call = await server.call("session/prompt", params, malformed=True)
     if expect_refused("prompt.refuses-malformed", call, what):
         return True
 
     def has_ended() -> bool:
         # The session may go by any value, so the rules cannot follow it.
-        frames = (wire.parse_or_none(entry.data) for entry in entries[first:] if entry.channel == "stdout")
+        frames = (frame for _, frame in frames_in(server.driver.judge.entries, call.at))
         signs = ((member(f, "params", "event", "type"), member(f, "params", "status")) for f in frames)
         return any(event == "turn/end" or status == "idle" for event, status in signs)
 
-    debt = Debt("prompt.survives-malformed", f"an error, or a turn that ends, for {what}", at=call.at)
-    await server.case.wait(lambda: () if has_ended() else (debt,))
-    await server.fence()
+    expected = f"an error, or a turn that ends, for {what}"
+    await server.driver.wait(ForSign("prompt.survives-malformed", expected, False, at=call.at), has_ended)
+    await server.round_trip()
     return False

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from dsh_fake_llm import Gate, Reply
-from dsh_tck.drive.case import expect, expect_that
-from dsh_tck.drive.server import Server
-from dsh_tck.drive.session import Session
+from dsh_tck.drive.driver import expect, expect_that
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once, hold_tool, hold_turn, queue
 
@@ -116,7 +115,7 @@ async def queued_behind_a_failure(session: Session) -> None:
     """Queues a prompt behind a turn that fails."""
     await hold_turn(session, REFUSAL)
     await queue(session, Reply("Next."))
-    session.server.blame("prompt.queue-after-error")
+    session.server.stimulus("prompt.queue-after-error")
     await session.settled()
 
 

@@ -29,7 +29,11 @@ class Scenario:
     runs_turns: bool = False
     """It is of no use against a server that cannot run a turn."""
 
-    def outcome(self, status: Status = "pass", reason: str = "") -> Outcome:
+    @property
+    def party(self) -> str:
+        return "headless" if self.process == "headless" else "server"
+
+    def unplayed(self, status: Status, reason: str) -> Outcome:
         return Outcome(self.id, self.summary, self.requirements, status, reason)
 
     def applies_to(self, spec: Spec) -> bool:

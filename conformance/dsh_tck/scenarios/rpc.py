@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from dsh_fake_llm import Reply
 from dsh_tck.core.wire import Json, show
-from dsh_tck.drive.case import Untested
-from dsh_tck.drive.server import ABSENT, UNKNOWN_METHOD, Server
-from dsh_tck.drive.session import Session
+from dsh_tck.drive.driver import Untested
+from dsh_tck.drive.requests import ABSENT, UNKNOWN_METHOD
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.rules.rpc import Id
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import expect_code, expect_refused
@@ -24,7 +24,7 @@ IDS: dict[str, Sequence[Id]] = {
 @scenario("rpc.id-{}", "rpc.id-echo", each=IDS)
 async def odd_ids(server: Server, ids: Sequence[Id]) -> None:
     """Sends valid prompts whose request ids are of the kind {}."""
-    server.blame("rpc.id-echo")
+    server.stimulus("rpc.id-echo")
     session = server.session()
     for request_id in ids:
         await session.send(Reply("Answered."), request_id=request_id)
@@ -42,7 +42,7 @@ async def id_used_again(session: Session) -> None:
 @scenario("rpc.many-pending", "rpc.answered", "rpc.answered-once", "rpc.envelope")
 async def many_requests_at_once(server: Server) -> None:
     """Sends 100 requests without waiting for any."""
-    if not server.case.bench.facts.answers_unknown_methods:
+    if not server.facts.answers_unknown_methods:
         raise Untested("the server does not answer an unknown method")
     for call in [server.request(UNKNOWN_METHOD) for _ in range(100)]:
         await server.answered(call)
@@ -53,7 +53,7 @@ async def unknown_methods(server: Server) -> None:
     """Calls unknown methods before and after `initialize`, some named like members of any object."""
 
     async def is_refused(method: str, params: Json) -> None:
-        server.blame("rpc.unknown-method")
+        server.stimulus("rpc.unknown-method")
         call = await server.call(method, params)
         if expect_refused("rpc.unknown-method", call, f"the method {show(method)}") and is_initialized:
             expect_code("rpc.unknown-method-code", call, METHOD_NOT_FOUND, f"the method {show(method)}")
@@ -71,7 +71,7 @@ async def unknown_methods(server: Server) -> None:
 @scenario("rpc.silent-on-notification", process="exclusive")
 async def notifications_from_the_client(server: Server) -> None:
     """Sends notifications, with and without params."""
-    server.blame("rpc.silent-on-notification")
+    server.stimulus("rpc.silent-on-notification")
     server.write(
         b'{"jsonrpc":"2.0","method":"tck/notice"}\n{"jsonrpc":"2.0","method":"initialized","params":{}}\n'
     )
@@ -81,7 +81,7 @@ async def notifications_from_the_client(server: Server) -> None:
 @scenario("rpc.silent-on-response", process="exclusive")
 async def stray_responses(server: Server) -> None:
     """Sends a result and an error that answer nothing."""
-    server.blame("rpc.silent-on-response")
+    server.stimulus("rpc.silent-on-response")
     server.write(b'{"jsonrpc":"2.0","id":"stray","result":{}}\n')
     server.write(b'{"jsonrpc":"2.0","id":99,"error":{"code":-32603,"message":"stray"}}\n')
     await server.prove_alive()

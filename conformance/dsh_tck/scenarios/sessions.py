@@ -1,8 +1,7 @@
 """Sessions: their history, their separation, and their ids."""
 
 from dsh_fake_llm import Reply
-from dsh_tck.drive.server import Server
-from dsh_tck.drive.session import Session
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, hold_tool, hold_turn
 
@@ -52,9 +51,9 @@ async def one_proceeds_while_another_waits(server: Server) -> None:
     """Runs a whole turn in one session while the model holds the reply of another."""
     waiting = server.session()
     await hold_turn(waiting)
-    server.blame("session.concurrent")
+    server.stimulus("session.concurrent")
     await server.session().run(Reply("Not held up."))
-    server.blame(None)
+    server.stimulus(None)
     await waiting.settled()
 
 
@@ -63,9 +62,9 @@ async def one_proceeds_while_another_runs_a_tool(server: Server) -> None:
     """Runs a whole turn in one session while a shell command of another runs."""
     waiting = server.session()
     command = await hold_tool(waiting)
-    server.blame("session.concurrent")
+    server.stimulus("session.concurrent")
     await server.session().run(Reply("Not held up."))
-    server.blame(None)
+    server.stimulus(None)
     command.release()
     await waiting.settled()
 
@@ -76,8 +75,8 @@ async def streams_overlap(server: Server) -> None:
     sessions = [server.session() for _ in range(3)]
     for session in sessions:
         await hold_turn(session, Reply([f"{session.id} begins, ", f"{session.id} ends."], hold_after=1))
-        server.blame("session.concurrent")
-    server.blame(None)
+        server.stimulus("session.concurrent")
+    server.stimulus(None)
     for session in reversed(sessions):
         await session.settled()
 
@@ -104,7 +103,7 @@ async def failure_does_not_spread(server: Server) -> None:
 @scenario("session.created-once", process="exclusive")
 async def first_prompts_race(server: Server) -> None:
     """Sends the first three prompts of a session in one write, for three sessions."""
-    server.blame("session.created-once", for_frames="session.created-once")
+    server.stimulus("session.created-once")
     for session in [server.session() for _ in range(3)]:
         with server.one_write():
             for n in range(3):
@@ -116,16 +115,17 @@ async def first_prompts_race(server: Server) -> None:
 async def ids_differ_in_case(server: Server) -> None:
     """Uses two ids that differ only in case."""
     await server.session("twin").run(Reply("Lower case."))
-    server.blame("session.case-sensitive", for_frames="session.case-sensitive")
+    server.stimulus("session.case-sensitive")
     await server.session("TWIN").run(Reply("Upper case."))
 
 
 @scenario("session.similar-ids", "session.isolation", process="exclusive")
 async def ids_that_look_alike(server: Server) -> None:
     """Uses ids that a file name or an object key could confuse."""
-    for session_id in ("a.b", "a_b", "a-b", "1", "01", "constructor", "__proto__"):
+    await server.session("a.b").run(Reply("For a.b."))
+    for session_id in ("a_b", "a-b", "1", "01", "constructor", "__proto__"):
+        server.stimulus("session.isolation", f'a prompt for the session "{session_id}"')
         await server.session(session_id).run(Reply(f"For {session_id}."))
-        server.blame("session.isolation", for_frames="session.isolation")
 
 
 @scenario("session.stored-id", process="exclusive", seconds=2)
@@ -136,17 +136,17 @@ async def id_from_an_earlier_process(session: Session) -> None:
     await server.clean_up()
     await server.restart()
     await server.initialize()
-    server.blame("session.stored-id")
-    again = server.session(session.id, stored=True)
-    again.may_fail = True
-    await again.run(Reply("Continued."))
+    server.stimulus("session.stored-id")
+    again = server.session(session.id, "stored")
+    await again.send(Reply("Continued."))
+    await again.settled(leeway="failure")
     await server.prove_alive()
 
 
 @scenario("session.unicode-id", process="exclusive", seconds=16)
 async def id_outside_latin_1(server: Server) -> None:
     """Uses a session id in Chinese."""
-    server.blame("session.unicode-id", for_frames="session.unicode-id")
+    server.stimulus("session.unicode-id", excuse="session.unicode-id")
     await server.session("会话").run(Reply("你好。"))
 
 
@@ -158,8 +158,8 @@ async def id_outside_latin_1(server: Server) -> None:
 )
 async def odd_id(server: Server, session_id: str) -> None:
     """Uses an id that is {}, and then shuts the server down."""
-    server.blame("session.odd-id", for_frames="session.odd-id")
+    server.stimulus("session.odd-id", excuse="session.odd-id")
     session = server.session(session_id)
-    session.may_be_refused = True
-    await session.run(Reply("An odd name."))
+    await session.send(Reply("An odd name."))
+    await session.settled(leeway="refusal")
     await server.prove_alive()

@@ -4,11 +4,12 @@ import signal
 from collections.abc import Awaitable, Callable
 
 from dsh_fake_llm import Gate, Reply, Status
-from dsh_tck.core.transcript import describe_exit
-from dsh_tck.drive.case import STARTING, Debt, expect_that
-from dsh_tck.drive.prompt import Prompt
-from dsh_tck.drive.server import Server
-from dsh_tck.drive.session import Session
+from dsh_tck.core.lines import describe_exit
+from dsh_tck.core.transcript import ForSign
+from dsh_tck.drive.driver import expect_that
+from dsh_tck.drive.server import Server, Session
+from dsh_tck.judge.missing import STARTING
+from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import hold_tool, hold_turn, queue
 
@@ -50,11 +51,10 @@ async def end_in_mid_turn(session: Session, end: Ending, reply: Reply | None = N
         expect_that("model.failure-is-error", turn.outcome != "completed", expected, actual, turn.ended_at)
 
 
-async def expect_hang_up(server: Server, prompt: Prompt) -> None:
-    if server.connection.exit_code is not None:
-        debt = Debt("exit.hangs-up", "the model connection to close", soft=True, outlives_process=True)
-        await server.case.wait(lambda: (debt,) if prompt.exchanges[-1].state == "held" else ())
-        server.case.exercise(debt.requirement)
+async def expect_hang_up(server: Server, prompt: PromptState) -> None:
+    if server.exit_code is not None:
+        wait = ForSign("exit.hangs-up", "the model connection to close")
+        await server.driver.wait(wait, lambda: prompt.reply_state != "held", outlives_process=True)
 
 
 @scenario("shutdown.before-initialize", *ORDERLY, process="uninitialized")
@@ -93,8 +93,8 @@ async def shutdown_in_a_back_off(session: Session) -> None:
     """Sends `shutdown` after the model has asked for a pause of 10 s."""
     pause = Reply(fault=Status(429, "Slow down.", {"Retry-After": "10"}))
     prompt = await session.send(pause, Reply("Never wanted.", hold=Gate()))
-    await session.until(lambda: any(exchange.ended for exchange in prompt.exchanges), "asking the model")
-    await session.server.fence()
+    await session.until(lambda: prompt.reply_state != "", "asking the model")
+    await session.server.round_trip()
     await session.server.shutdown("back-off")
 
 
@@ -106,7 +106,7 @@ async def shutdown_cuts_off_a_child(session: Session) -> None:
     await session.send(Reply(calls=[child]), Reply("The parent."))
     await session.reached(gate)
     await session.server.shutdown("child")
-    await expect_hang_up(session.server, child.child)
+    await expect_hang_up(session.server, session.server.child_of(child))
 
 
 @scenario("shutdown.twice", *ORDERLY, process="exclusive")
@@ -121,10 +121,10 @@ async def shutdown_twice(server: Server) -> None:
 @scenario("shutdown.needs-id", process="exclusive")
 async def shutdown_as_a_notification(server: Server) -> None:
     """Sends `shutdown` with no id, and then goes on."""
-    server.blame("shutdown.needs-id")
+    server.stimulus("shutdown.needs-id")
     server.write(b'{"jsonrpc":"2.0","method":"shutdown"}\n')
     await server.prove_alive()
-    await server.fence()
+    await server.round_trip()
 
 
 @scenario("shutdown.no-later-prompt", process="exclusive")
@@ -187,5 +187,5 @@ async def end_while_a_tool_runs(session: Session, end: Ending) -> None:
     """Ends the server by {} while a shell command runs."""
     command = await hold_tool(session)
     await end(session.server, "tool")
-    if session.server.connection.exit_code is not None:
+    if session.server.exit_code is not None:
         await command.ended()

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from dsh_fake_llm import Gate, Reply, Usage
-from dsh_tck.drive.case import Debt, Untested
-from dsh_tck.drive.session import Session
+from dsh_tck.core.transcript import ForSign
+from dsh_tck.drive.driver import Untested
+from dsh_tck.drive.server import Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL
 
@@ -89,20 +90,19 @@ LIVE = {
 @scenario("message.live-{}", "message.streams-live", each=LIVE)
 async def deltas_come_while_the_model_streams(session: Session, replies: list[Reply]) -> None:
     """In a second turn the model sends 200 deltas of its {}, and holds the rest."""
-    if not session.server.case.bench.facts.streams_deltas:
+    if not session.server.facts.streams_deltas:
         raise Untested("the server sends no deltas")
     await session.run(Reply("The first turn."))
     gate = Gate()
     await session.send(*replies[:-1], replace(replies[-1], hold=gate, hold_after=200))
     await session.reached(gate)
-    debt = Debt("message.streams-live", "a delta while the model is streaming", soft=True, session=session.id)
-    await session.server.case.wait(lambda: () if session.observed.content.has_deltas else (debt,))
-    session.server.case.exercise(debt.requirement)
+    wait = ForSign("message.streams-live", "a delta while the model is streaming", session=session.id)
+    await session.server.driver.wait(wait, lambda: session.observed.content.has_deltas)
     await session.settled()
 
 
 @scenario("model.stream-{}", "model.stream-framing", each=FRAMINGS)
 async def stream_framing(session: Session, reply: Reply) -> None:
     """The model's event stream comes with {}."""
-    session.server.blame("model.stream-framing")
+    session.server.stimulus("model.stream-framing")
     await session.run(reply)

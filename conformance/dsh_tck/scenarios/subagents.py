@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from dsh_fake_llm import Gate, Reply
-from dsh_tck.drive.case import Skipped, Untested
-from dsh_tck.drive.server import Server
-from dsh_tck.drive.session import Session
+from dsh_tck.drive.driver import Skipped, Untested
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.drive.tools import NO_NESTING
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once, queue
@@ -52,7 +51,7 @@ async def child_is_held(session: Session) -> None:
     child = session.tools.delegate(Reply(["Slow ", "child."], hold=gate, hold_after=1))
     await session.send(Reply(calls=[child]), DONE)
     await session.reached(gate)
-    await session.server.fence()
+    await session.server.round_trip()
     await session.settled()
 
 
@@ -62,7 +61,7 @@ async def parent_fails_after_delegating(session: Session) -> None:
     gate = Gate()
     await session.send(Reply(calls=[session.tools.delegate(Reply("The child.", hold=gate))]), REFUSAL)
     await session.reached(gate)
-    await session.server.fence()
+    await session.server.round_trip()
     await session.settled()
 
 
@@ -125,7 +124,7 @@ async def nested(session: Session, reply: Reply) -> None:
     grandchild = session.tools.delegate(reply)
     child = session.tools.delegate(Reply(calls=[grandchild]), Reply("The child."))
     await session.run(Reply(calls=[child]), DONE)
-    if child.child.exchanges and not grandchild.child.exchanges:
+    if session.server.child_of(child).exchanges and not session.server.child_of(grandchild).requests:
         raise Skipped(NO_NESTING)
 
 
@@ -153,5 +152,4 @@ async def child_gets_the_model_and_the_cap(server: Server) -> None:
     )
     if call.refused:
         raise Untested("initialize was refused")
-    server.connection.handshake = call
     await server.session().run(Reply(calls=[server.tools.delegate(Reply("The child."))]), DONE)

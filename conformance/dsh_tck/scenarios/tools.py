@@ -8,9 +8,8 @@ from typing import Literal
 from dsh_fake_llm import Reply, ToolCall
 from dsh_tck.core.secrets import DUMMY_KEY
 from dsh_tck.core.wire import Json, show
-from dsh_tck.drive.case import Skipped, expect_that
-from dsh_tck.drive.server import Server
-from dsh_tck.drive.session import Session
+from dsh_tck.drive.driver import Skipped, expect_that
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, at_once, result_text
 
@@ -101,7 +100,7 @@ async def results_out_of_order(session: Session) -> None:
     held = session.server.held_command()
     await session.send(Reply(calls=[held.call, session.tools.echo("quick")]), DONE)
     await session.until(lambda: held.is_running, "running the command")
-    await session.server.fence()
+    await session.server.round_trip()
     held.release()
     await session.settled()
 
@@ -155,7 +154,7 @@ async def command_fails(session: Session) -> None:
 )
 async def arguments_do_not_fit(session: Session, command: Json) -> None:
     """The shell is called with a {} command."""
-    session.server.blame("tool.invalid-arguments")
+    session.server.stimulus("tool.invalid-arguments")
     await session.run(Reply(calls=[session.tools.shell_with(command)]), DONE)
 
 
@@ -166,7 +165,7 @@ async def arguments_do_not_fit(session: Session, command: Json) -> None:
 )
 async def arguments_are_no_object(session: Session, arguments: str) -> None:
     """A call has {} arguments. The session then runs another turn."""
-    session.server.blame("tool.non-object-arguments")
+    session.server.stimulus("tool.non-object-arguments")
     await session.run(Reply(calls=[ToolCall(session.tools.any_name(), arguments)]), DONE)
     await session.run(Reply("Still usable."))
 
@@ -174,7 +173,7 @@ async def arguments_are_no_object(session: Session, arguments: str) -> None:
 @scenario("tool.id-repeated-{}", "tool.repeated-ids", each={"in-one-reply": 1, "in-two-steps": 2})
 async def call_id_is_repeated(session: Session, steps: int) -> None:
     """Two calls have the same id, {}."""
-    session.server.blame("tool.repeated-ids", for_frames="tool.repeated-ids")
+    session.server.stimulus("tool.repeated-ids")
     call = replace(UNKNOWN_TOOL, id="call_twice")
     await session.run(*[Reply(calls=[call] * (2 // steps))] * steps, DONE)
 
@@ -188,7 +187,7 @@ async def later_deltas_repeat_the_identity(
     session: Session, repeat: Literal["empty", "null", "same"]
 ) -> None:
     """Later deltas of a call repeat its id and name as {}."""
-    session.server.blame("tool.keeps-identity", for_frames="tool.keeps-identity")
+    session.server.stimulus("tool.keeps-identity", excuse="tool.keeps-identity")
     await session.run(Reply(calls=[replace(UNKNOWN_TOOL, fragments=3, repeat=repeat)]), DONE)
 
 
@@ -211,7 +210,7 @@ async def length_stop_after_a_tool(session: Session) -> None:
 @scenario("tool.no-stdin")
 async def command_reads_stdin(session: Session) -> None:
     """A command asks which pipe its stdin is."""
-    trace = session.server.connection.stdin_identity
+    trace = session.server.driver.program.stdin_identity
     if trace is None:
         raise Skipped("this system cannot tell one pipe from another")
     prompt = await session.run(Reply(calls=[session.tools.shell("ls -lLi /dev/stdin; true")]), DONE)

@@ -4,12 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from dsh_fake_llm import Gate, Reply, Status, ToolCall
-from dsh_tck.core.wire import member, show
-from dsh_tck.drive.case import Untested, expect_that
-from dsh_tck.drive.prompt import Prompt
-from dsh_tck.drive.session import Session
-from dsh_tck.drive.tools import HeldCommand
+from dsh_tck.core.transcript import ExpectedResponse
+from dsh_tck.core.wire import show
+from dsh_tck.drive.driver import Untested, current_driver, expect_that
+from dsh_tck.drive.held_command import HeldCommand
+from dsh_tck.drive.server import Session
 from dsh_tck.judge.rules.rpc import Call
+from dsh_tck.judge.state import PromptState
 
 INVALID_PARAMS = -32602
 UNKNOWN_TOOL = ToolCall("tck_no_such_tool", {"why": "Every server can run a step with this call."})
@@ -22,24 +23,26 @@ def at_once(code: int, times: int = 1) -> Reply:
 
 
 def expect_refused(requirement: str, call: Call, what: str) -> bool:
-    actual = f"the result {show(call.result)}"
-    return expect_that(requirement, call.refused, f"an error for {what}", actual, call.answered_at)
+    current_driver.get().record(ExpectedResponse(requirement, call.at, what, "error"))
+    return call.refused
 
 
 def expect_accepted(requirement: str, call: Call, what: str) -> bool:
-    actual = f"the error {show(call.error)}"
-    return expect_that(requirement, call.accepted, f"a result for {what}", actual, call.answered_at)
+    current_driver.get().record(ExpectedResponse(requirement, call.at, what, "result"))
+    return call.accepted
 
 
 def expect_code(requirement: str, call: Call, code: int, what: str) -> None:
-    actual = member(call.error, "code")
-    if type(actual) is int:  # anything else is the envelope's fault
-        expect_that(
-            requirement, actual == code, f"code {code} for {what}", f"code {actual}", call.answered_at
-        )
+    current_driver.get().record(ExpectedResponse(requirement, call.at, what, "error", code))
 
 
-async def hold_turn(session: Session, reply: Reply | None = None) -> tuple[Prompt, Gate]:
+def must_accept(requirement: str, call: Call, what: str) -> None:
+    """A refusal shows something only on a server that accepts the valid twin of the request."""
+    if not expect_accepted(requirement, call, what):
+        raise Untested(f"{what} was refused")
+
+
+async def hold_turn(session: Session, reply: Reply | None = None) -> tuple[PromptState, Gate]:
     """Starts a turn and returns while the model holds its reply."""
     gate = Gate()
     prompt = await session.send(replace(reply or Reply("Held."), hold=gate))
@@ -59,10 +62,10 @@ async def queue(session: Session, *replies: Reply) -> None:
     """Sends one prompt for each reply, and returns when the server has them all."""
     for prompt in [await session.send(reply) for reply in replies]:
         await session.acknowledged(prompt)
-    await session.server.fence()
+    await session.server.round_trip()
 
 
-def result_text(prompt: Prompt) -> str:
+def result_text(prompt: PromptState) -> str:
     """What the first tool call of a settled prompt gave."""
     result = prompt.turn.tools[0].result if prompt.turn and prompt.turn.tools else None
     if result is None or result.is_error:
@@ -75,7 +78,7 @@ async def expect_directory(requirement: str, session: Session, directory: Path) 
     expect_ran_in(requirement, prompt, directory)
 
 
-def expect_ran_in(requirement: str, prompt: Prompt, directory: Path) -> None:
+def expect_ran_in(requirement: str, prompt: PromptState, directory: Path) -> None:
     output = result_text(prompt)
     if "in [" in output:  # else the output is lost, which has been reported
         expect_that(

@@ -10,12 +10,13 @@ from dataclasses import replace
 
 import anyio
 
-from dsh_fake_llm import Gate, Reply
-from dsh_tck.drive.case import Case, Skipped, Stopped, Untested
-from dsh_tck.drive.prompt import Prompt
+from dsh_fake_llm import Gate, Reply, Script
+from dsh_tck.core.transcript import Began
+from dsh_tck.drive.driver import Driver, Skipped, Stopped, Untested
 from dsh_tck.drive.server import Server
+from dsh_tck.judge.state import PromptState
 
-POLL_SECONDS = 0.01  # a case has one waiter, and that is its scenario
+POLL_SECONDS = 0.01  # a driver has one waiter, and that is its scenario
 _ANSWER = "Forty-two."
 
 
@@ -44,17 +45,20 @@ class _Turnstile(Gate):
 
 
 async def _runs_children_in_the_background(server: Server) -> bool:
-    """In a case of its own, which keeps the rehearsal out of the trace."""
-    stage = Server(Case(server.case.bench, server.case.tasks), server.connection)
-    session, gate = stage.session(f"tck-rehearsal-{server.connection.next_number()}"), Gate()
+    """As a scenario of its own, which keeps the rehearsal out of the trace."""
+    own = server.driver
+    name = f"tck-rehearsal-{own.program.next_number()}"
+    rehearsal = Server(Driver(own.context, own.tasks, own.judge, name, Began("Delegates once.", ())))
+    rehearsal.driver.attach(own.program)
+    session, gate = rehearsal.session(name), Gate()
     with suppress(Skipped, Stopped, Untested):
         delegation = session.tools.delegate(Reply(_ANSWER, hold=gate))
         prompt = await session.send(Reply(calls=[delegation]), Reply("Done."))
         await session.reached(gate)
-        await stage.fence()
+        await rehearsal.round_trip()
         await session.settled()
         result = prompt.turn.tools[0].result if prompt.turn and prompt.turn.tools else None
-        child = delegation.child.turn
+        child = rehearsal.child_of(delegation).turn
         if result and child and child.messages:
             return result.at < child.messages[-1].at or _ANSWER not in result.text
     return False
@@ -67,22 +71,22 @@ class _Pacer:
         """By root session, parents before their children."""
         self.scope = anyio.CancelScope()
 
-    def hold_last_reply(self, prompt: Prompt) -> None:
-        if prompt.session is None and prompt.script.replies:
-            *earlier, last = prompt.script.replies
+    def hold_last_reply(self, script: Script, prompt: PromptState) -> None:
+        if prompt.is_delegated and prompt.root is not None and script.replies:
+            *earlier, last = script.replies
             turnstile = _Turnstile(last.hold)
-            prompt.script.replies = [*earlier, replace(last, hold=turnstile)]
+            script.replies = [*earlier, replace(last, hold=turnstile)]
             if not self._turnstiles:
-                self._server.case.tasks.start_soon(self._pace)
+                self._server.driver.tasks.start_soon(self._pace)
             self._turnstiles.setdefault(prompt.root, []).append(turnstile)
 
     def _is_at_rest(self, root: str, held: int) -> bool:
-        judge = self._server.connection.judge
+        rules = self._server.driver.program.state.rules
         running = sum(
-            child.finished_at is None and judge.family.root_of(name) == root
-            for name, child in judge.family.children.items()
+            child.finished_at is None and rules.family.root_of(name) == root
+            for name, child in rules.family.children.items()
         )
-        return judge.session(root).lifecycle.status == "idle" and running <= held
+        return rules.session(root).lifecycle.status == "idle" and running <= held
 
     async def _pace(self) -> None:
         with self.scope:
@@ -99,7 +103,7 @@ class _Pacer:
 @contextmanager
 def paced(server: Server) -> Iterator[None]:
     pacer = _Pacer(server)
-    server.prompt_hooks.append(pacer.hold_last_reply)
+    server.driver.script_hooks.append(pacer.hold_last_reply)
     try:
         yield
     finally:

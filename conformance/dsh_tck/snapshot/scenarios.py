@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from dsh_fake_llm import Gate, Reply, Status, Usage
-from dsh_tck.drive.prompt import MARKER, Prompt
-from dsh_tck.drive.session import Session
+from dsh_tck.core.prompt import MARKER, Prompt
+from dsh_tck.drive.server import Session
 from dsh_tck.scenarios import Scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL
 
@@ -70,7 +70,7 @@ async def queue(session: Session) -> None:
     await session.reached(gate)
     for reply, text in ((Reply("Two."), SECOND), (Reply("Three."), THIRD)):
         await session.acknowledged(await session.send(reply, text=text))
-        await session.server.fence()
+        await session.server.round_trip()
     await session.settled()
 
 
@@ -113,7 +113,7 @@ async def _delegate(session: Session, reply: Reply) -> None:
     await session.run(
         Reply(calls=[session.tools.delegation_to(Prompt.of([TASK], [reply]))]), DONE, text=FIRST
     )
-    await session.server.fence()  # the child's end may yet wake the parent
+    await session.server.round_trip()  # the child's end may yet wake the parent
     await session.settled()
 
 

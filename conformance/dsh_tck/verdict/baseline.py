@@ -5,23 +5,40 @@ run does only for what it ran.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dsh_tck.config.baseline_file import Baseline, Entry, Kind, matches
-from dsh_tck.judge.outcome import DESELECTED
-from dsh_tck.running.pool import POOL_ID
+from dsh_tck.core.findings import Finding
+from dsh_tck.judge.outcome import DESELECTED, SHARED_PROCESS, Outcome
 from dsh_tck.verdict.comparison import Comparison, Item
-from dsh_tck.verdict.report import FindingResult, Report, ScenarioResult
+from dsh_tck.verdict.report import Report
 
 
-def entry_for(baseline: Baseline, finding: FindingResult, scenario: str, *, is_partial: bool) -> Entry | None:
-    """A part of a run can blame a fault otherwise than the whole, which sees its plainest form."""
-    entry = baseline.entry("fail", finding.requirement, scenario)
-    if entry is None and is_partial:
-        entry = baseline.entry("fail", finding.found_as, scenario)
+def entry_for(baseline: Baseline, finding: Finding, scenario: str, *, is_partial: bool) -> Entry | None:
+    """An entry covers a finding under the name of its stimulus, or of the requirement that was broken."""
+    entry = baseline.entry("fail", finding.requirement, scenario) or baseline.entry(
+        "fail", finding.found_as, scenario
+    )
     if entry is None and is_partial and finding.incidental:
         names = finding.requirement, finding.found_as
         entry = next((e for e in baseline.entries if e.status == "fail" and e.requirement in names), None)
     return entry
+
+
+def unknown_findings(baseline: Baseline | None, outcome: Outcome) -> list[Finding]:
+    """For one scenario of a run that is not over."""
+    return [
+        f for f in outcome.findings if not (baseline and entry_for(baseline, f, outcome.id, is_partial=True))
+    ]
+
+
+def with_baseline(report: Report, baseline: Baseline | None, *, scenario: str | None = None) -> Report:
+    if baseline is None:
+        return report
+    report = replace(report, baseline=compare(baseline, report, scenario=scenario))
+    if report.stopped and report.holds:
+        return replace(report, objections=["The run was stopped before its end."])
+    return report
 
 
 def compare(baseline: Baseline, report: Report, *, scenario: str | None = None) -> Comparison:
@@ -58,24 +75,28 @@ class _Comparer:
         else:
             (self._result.new if counts else self._result.warnings).append(item)
 
-    def _sort_scenario(self, scenario: ScenarioResult) -> None:
+    def _sort_scenario(self, scenario: Outcome) -> None:
         for finding in scenario.findings:
             entry = entry_for(self._baseline, finding, scenario.id, is_partial=not self._is_whole)
             counts = self._report.counts(self._requirements[finding.requirement])
             self._sort(Item("fail", finding.requirement, scenario.id, "fails"), entry, counts=counts)
-            if not self._is_whole:
-                self._seen.add(("fail", finding.found_as, scenario.id))
+            self._seen.add(("fail", finding.found_as, scenario.id))
             if entry is not None and entry.intermittent:
                 self._unsteady.add(scenario.id)
+        for finding in scenario.consequences:  # its cause is new or known; an entry for it still applies
+            self._seen.update(
+                ("fail", name or "", scenario.id) for name in (finding.requirement, finding.cause)
+            )
         if scenario.status == "skip" and scenario.reason != DESELECTED:
             item = Item("skip", "", scenario.id, f"skipped, since {scenario.reason}")
             self._sort(item, self._baseline.entry("skip", "", scenario.id))
 
     def _sort_untested(self) -> None:
-        # In a part of the suite, a failure leaves untested what the other scenarios would have reached.
-        is_explained = not self._is_whole and any(s.findings for s in self._scenarios.values())
+        has_failures = any(scenario.findings for scenario in self._scenarios.values())
         for requirement in self._requirements.values():
             if requirement.status == "untested":
+                # A failure is new or known itself. In a part of the suite, the rest might have got past it.
+                is_explained = has_failures and (requirement.is_partly_tested or not self._is_whole)
                 entry = self._baseline.entry("untested", requirement.id, "")
                 item = Item("untested", requirement.id, "", f"untested, since {requirement.reason}")
                 if entry is not None or not (is_explained or self._report.stopped):
@@ -100,7 +121,7 @@ class _Comparer:
             )
         named = [scenario for scenario in self._scenarios.values() if matches(pattern, scenario.id)]
         if not named:
-            if pattern == POOL_ID:  # it is in a report only when it fails
+            if pattern == SHARED_PROCESS:  # it is in a report only when it fails
                 return "now passes" if is_certain and not entry.intermittent else None
             return f"names no scenario {nowhere}" if is_certain else None
         if entry.intermittent or ("*" in pattern and not is_certain):

@@ -6,80 +6,107 @@ stdout with that of HTTP. When the outcome is wrong it stops there, since the re
 
 from collections.abc import Sequence
 
+from dsh_tck.core.prompt import Delegation
+from dsh_tck.core.transcript import Leeway, Settled
 from dsh_tck.core.wire import contrast, is_subsequence, show
-from dsh_tck.drive.case import Case
-from dsh_tck.drive.connection import Connection
-from dsh_tck.drive.debts import running_children
-from dsh_tck.drive.prompt import Delegation, Prompt
 from dsh_tck.judge.oracle import answers, failures, requests, tool_calls
-from dsh_tck.judge.oracle.checker import Checker
+from dsh_tck.judge.oracle.checker import Checker, PromptChecker
+from dsh_tck.judge.state import PromptState
 
 
-def compare_with_script(
-    case: Case, connection: Connection, prompt: Prompt, history: Sequence[Prompt]
-) -> None:
-    checker = Checker(case, connection, prompt)
-    if prompt.call is not None:
-        refusal, at = f"the error {show(prompt.call.error)}", prompt.call.answered_at
-        if not checker.holds("prompt.accepted", not prompt.refused, "a result", refusal, at):
+def compare_session(checker: Checker, settled: Settled) -> None:
+    process, session = checker.process, checker.process.sessions[settled.session]
+    if settled.session is None:
+        _compare_task(checker, session.unsettled.pop())
+        return
+    process.link_turns(settled.session)
+    all_turns = process.rules.session(settled.session).turns
+    prompts, session.unsettled = session.unsettled, []
+    turns, session.turns_settled = all_turns[session.turns_settled :], len(all_turns)
+    for turn in turns:
+        if not turn.may_be_unprompted and all(prompt.turn is not turn for prompt in prompts):
+            expected, actual = "one turn for each prompt", f"turn {turn.number}, which no prompt asked for"
+            checker.check("prompt.turn-each", False, expected, actual, turn.at, session=settled.session)
+    for prompt in sorted(prompts, key=lambda prompt: prompt.turn.at if prompt.turn else 0):
+        if not _uses_leeway(prompt, settled.leeway):
+            _compare_prompt(PromptChecker(checker, prompt), session.history)
+        if prompt.turn is not None:
+            session.history.append(prompt)
+
+
+def _uses_leeway(prompt: PromptState, leeway: Leeway) -> bool:
+    if prompt.refused:
+        return leeway != "none"
+    return leeway == "failure" and prompt.turn is not None and prompt.turn.outcome in ("error", None)
+
+
+def _compare_task(checker: Checker, task: PromptState) -> None:
+    """A headless command shows no turn, so its scenario says what it has to print."""
+    task.printed = b"".join(checker.process.stdout).decode(errors="replace")
+    if doubt := requests.doubt_about(checker.process, task):
+        checker.scenario.doubt = doubt
+    else:
+        checker.check("headless.task", bool(task.exchanges), "a model request that holds the task", "none")
+
+
+def _compare_prompt(checker: PromptChecker, history: Sequence[PromptState]) -> None:
+    prompt, texts = checker.prompt, checker.prompt.prompt.texts
+    if (call := prompt.call) is not None:
+        expected, actual = f"a result for the session {show(call.session)}", f"the error {show(call.error)}"
+        if not checker.holds("prompt.accepted", not prompt.refused, expected, actual, call.answered_at):
             return
-    if prompt.turn is not None and len(prompt.turn.prompts) > 1:
+    turn = prompt.turn
+    if turn is not None and len(turn.prompts) > 1:
         prompt.is_sound = False  # the rules have reported the merged turn
         return
-    if prompt.call is not None and prompt.turn is not None:
-        shown = prompt.turn.prompts[0].texts if prompt.turn.prompts else []
-        expected, actual = contrast(prompt.texts, shown)
-        carried = is_subsequence(filter(None, prompt.texts), shown)
-        if prompt.exchanges or prompt.turn.prompts:  # a turn may fail before it shows its prompt
-            at = prompt.turn.prompts[0].at if prompt.turn.prompts else prompt.turn.at
-            checker.holds(
-                "prompt.verbatim-event", carried, expected, actual if shown else "no user/message", at
-            )
+    # A turn may fail before it shows its prompt.
+    if call is not None and turn is not None and (prompt.exchanges or turn.prompts):
+        shown, at = (turn.prompts[0].texts, turn.prompts[0].at) if turn.prompts else ([], turn.at)
+        carried = is_subsequence(filter(None, texts), shown)
+        expected, actual = ("", "") if carried else contrast(texts, shown)
+        checker.holds("prompt.verbatim-event", carried, expected, actual if shown else "no user/message", at)
+    if doubt := requests.doubt_about(checker.process, prompt):
+        checker.checker.scenario.doubt, prompt.is_sound = doubt, False
+        return
     if not requests.were_made(checker, history):
         return
     requests.compare(checker, history)
-    if prompt.turn is not None:
+    if turn is not None:
         failures.compare_retries(checker)
-        if tool_calls.compare(checker, prompt.turn) and failures.compare_outcome(checker, prompt.turn):
-            tool_calls.compare_extras(checker, prompt.turn)
-            answers.compare(checker, prompt.turn)
+        if tool_calls.compare(checker, turn) and failures.compare_outcome(checker, turn):
+            tool_calls.compare_extras(checker, turn)
+            answers.compare(checker, turn)
         _compare_children(checker)
 
 
-def _compare_children(checker: Checker) -> None:
-    connection, prompt = checker.connection, checker.prompt
-    running = list(running_children(connection, prompt))
+def _compare_children(checker: PromptChecker) -> None:
+    rules, prompt = checker.process.rules, checker.prompt
+    running = list(checker.process.running_children(prompt))
     for exchange, scripted, _, use in prompt.issued_calls():
         is_offered = any(tool.name == scripted.name for tool in exchange.request.tools)
         # How deep and how wide children may go is a deployment's choice, so only a first one must run.
         if isinstance(scripted, Delegation) and is_offered and prompt.call and use and use.result:
-            actual = f"the result {show(use.result.text)}"
-            checker.holds(
-                "subagent.runs", bool(running), "a child that asks the model", actual, use.result.at
-            )
-    siblings = connection.judge.session(prompt.session).children if prompt.session else ()
+            expected, actual = "a child that asks the model", f"the result {show(use.result.text)}"
+            checker.holds("subagent.runs", bool(running), expected, actual, use.result.at)
+    siblings = rules.session(prompt.session).children if prompt.session else ()
     for child in running:
-        if (
-            child.session is None
-            and siblings
-            and not any(connection.judge.session(c).turns for c in siblings)
-        ):
-            checker.case.left_out = "the server's children run in another process"
-        announced = connection.judge.family.children.get(child.session or "")
-        if announced is not None and announced.parent is not None:
-            is_parent, parents = (
-                announced.parent == prompt.session,
-                contrast(prompt.session, announced.parent),
-            )
-            checker.holds("subagent.parent", is_parent, *parents, announced.started_at)
-        if announced is not None and announced.unsourced_text and child.turn and not child.delivered:
-            streamed = [exchange.reply.full_text for exchange in child.exchanges]
-            was_streamed = any(
-                text.startswith(announced.unsourced_text) for text in (*streamed, "".join(streamed))
-            )
-            expected, actual = (
-                "no lastAssistantMessage, or what a failed attempt streamed",
-                show(announced.unsourced_text),
-            )
-            checker.holds("subagent.last-message", was_streamed, expected, actual, announced.finished_at)
-        compare_with_script(checker.case, connection, child, ())
+        if child.session is None and siblings and not any(rules.session(name).turns for name in siblings):
+            checker.checker.scenario.exemption = "the server's children run in another process"
+        _compare_announcements(checker, child)
+        _compare_prompt(PromptChecker(checker.checker, child), ())
+
+
+def _compare_announcements(checker: PromptChecker, child: PromptState) -> None:
+    announced, parent = checker.process.rules.family.children.get(child.session or ""), checker.prompt.session
+    if announced is None:
+        return
+    if announced.parent is not None:
+        checker.equal("subagent.parent", announced.parent, parent, announced.started_at)
+    if announced.unsourced_text and child.turn and not child.delivered:
+        streamed = [exchange.reply.full_text for exchange in child.exchanges]
+        was_streamed = any(
+            text.startswith(announced.unsourced_text) for text in (*streamed, "".join(streamed))
+        )
+        expected = "no lastAssistantMessage, or what a failed attempt streamed"
+        actual = show(announced.unsourced_text)
+        checker.holds("subagent.last-message", was_streamed, expected, actual, announced.finished_at)

@@ -2,15 +2,15 @@
 
 from dsh_fake_llm import FILLER_TEXT
 from dsh_tck.core.wire import contrast, joined, show
-from dsh_tck.judge.oracle.checker import Checker
+from dsh_tck.judge.oracle.checker import PromptChecker
 from dsh_tck.judge.oracle.failures import SHOULD_BE_NOTICED, fault_kind
 from dsh_tck.judge.oracle.history import failed_texts
 from dsh_tck.judge.rules.records import AssistantMessage, Turn
 
 
-def compare(checker: Checker, turn: Turn) -> None:
+def compare(checker: PromptChecker, turn: Turn) -> None:
     prompt = checker.prompt
-    session = checker.connection.judge.session(prompt.session or "")
+    session = checker.process.rules.session(prompt.session or "")
     # A notice may give a turn a further step, which the fake answers with filler.
     may_go_on = bool(session.children) or session.inbox.has_notices
     own = [message for message in turn.messages if not (may_go_on and message.text == FILLER_TEXT)]
@@ -44,10 +44,10 @@ def compare(checker: Checker, turn: Turn) -> None:
             _compare_deltas(checker, message)
 
 
-def _failed_text_is_absent(checker: Checker, messages: list[AssistantMessage]) -> bool:
+def _failed_text_is_absent(checker: PromptChecker, messages: list[AssistantMessage]) -> bool:
     for exchange in checker.prompt.exchanges:
         if requirement := SHOULD_BE_NOTICED.get(fault_kind(exchange.reply)):
-            checker.case.exercise(requirement)
+            checker.exercise(requirement)
     for text in failed_texts(checker.prompt):
         leak = next((message for message in messages if text in message.reasoning + message.text), None)
         expected = f"no {show(text)} in an assistant/message"
@@ -57,9 +57,9 @@ def _failed_text_is_absent(checker: Checker, messages: list[AssistantMessage]) -
     return True
 
 
-def _compare_deltas(checker: Checker, message: AssistantMessage) -> None:
+def _compare_deltas(checker: PromptChecker, message: AssistantMessage) -> None:
     """The rules hold only the tail of the deltas to the message. With no retry, that must be all."""
-    streams_chunks = "assistant/chunk" in checker.case.bench.spec.events
+    streams_chunks = "assistant/chunk" in checker.process.rules.spec.events
     requirement = "message.deltas-add-up" if streams_chunks else "message.stream-adds-up"
     for whole, streamed in (
         (message.text, message.streamed_text),

@@ -3,9 +3,9 @@
 from itertools import pairwise
 
 from dsh_fake_llm import Reply, Status
+from dsh_tck.core.prompt import describe_reply
 from dsh_tck.core.wire import member, show
-from dsh_tck.drive.launch import describe_reply
-from dsh_tck.judge.oracle.checker import Checker
+from dsh_tck.judge.oracle.checker import PromptChecker
 from dsh_tck.judge.rules.records import Turn
 
 CODE_OF_FAULT = {
@@ -39,41 +39,25 @@ def _retry_after(reply: Reply) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def compare_retries(checker: Checker) -> None:
+def compare_retries(checker: PromptChecker) -> None:
     exchanges, turn = checker.prompt.exchanges, checker.prompt.turn
-    may_be_woken = len(list(checker.prompt.family())) > 1  # a child's notice looks much like a retry
+    may_be_woken = bool(checker.prompt.children)  # a child's notice looks much like a retry
     for failed, following in pairwise([*exchanges, None]):
-        assert failed is not None
+        if failed is None or not failed.reply.fails:
+            continue
         kind, delay, what = fault_kind(failed.reply), _retry_after(failed.reply), describe_reply(failed.reply)
-        # These checks leave the prompt sound: its turn is what the script says either way.
-        check, session = checker.case.check, checker.prompt.session
-        at = turn.ended_at if turn else None
         was_noticed = following is not None or (turn is not None and turn.outcome == "error")
         if kind in PASSING_FAULTS and was_noticed and failed.attempt == 1 and delay <= LONGEST_RETRY_AFTER:
-            check("model.retries", bool(following), f"a retry after: {what}", "none", at=at, session=session)
+            checker.also_holds("model.retries", bool(following), f"a retry after: {what}", "none")
         if kind in LASTING_FAULTS and not may_be_woken:
-            check(
-                "model.no-futile-retry",
-                not following,
-                f"no retry after: {what}",
-                "a retry",
-                at=at,
-                session=session,
-            )
+            checker.also_holds("model.no-futile-retry", not following, f"no retry after: {what}", "a retry")
         if following is not None and delay:
-            waited = following.time - failed.time
+            waited = checker.process.arrivals[following] - checker.process.arrivals[failed]
             expected, actual = f"a retry after {delay} s or more", f"one after {waited:.2f} s"
-            check(
-                "model.retry-after",
-                waited >= delay - CLOCK_TOLERANCE,
-                expected,
-                actual,
-                at=at,
-                session=session,
-            )
+            checker.also_holds("model.retry-after", waited >= delay - CLOCK_TOLERANCE, expected, actual)
 
 
-def compare_outcome(checker: Checker, turn: Turn) -> bool:
+def compare_outcome(checker: PromptChecker, turn: Turn) -> bool:
     """Whether the turn ended as its last reply demands."""
     reply, at = checker.prompt.exchanges[-1].reply, turn.ended_at
     actual = turn.ending
@@ -89,7 +73,7 @@ def compare_outcome(checker: Checker, turn: Turn) -> bool:
             return True  # the script has no more steps, or the tool checks have reported it
         return checker.holds(requirement, turn.outcome == outcome, expected, actual, at)
     kind = fault_kind(reply)
-    checker.case.exercise("model.failure-ends-turn")
+    checker.exercise("model.failure-ends-turn")
     requirement = SHOULD_BE_NOTICED.get(kind, "model.failure-is-error")
     expected = f"turn/end with error after: {describe_reply(reply)}"
     if kind not in CODE_OF_FAULT and kind not in SHOULD_BE_NOTICED:
@@ -97,11 +81,6 @@ def compare_outcome(checker: Checker, turn: Turn) -> bool:
     if not checker.holds(requirement, turn.outcome == "error", expected, actual, at):
         return False
     if kind in CODE_OF_FAULT and isinstance(code := member(turn.error, "code"), str):
-        is_right, expected = (
-            code == CODE_OF_FAULT[kind],
-            f"{CODE_OF_FAULT[kind]} after: {describe_reply(reply)}",
-        )
-        checker.case.check(
-            "model.error-codes", is_right, expected, show(code), at=at, session=checker.prompt.session
-        )
+        expected = f"{CODE_OF_FAULT[kind]} after: {describe_reply(reply)}"
+        checker.also_holds("model.error-codes", code == CODE_OF_FAULT[kind], expected, show(code))
     return True

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dsh_fake_llm import Exchange, Message, Request, markers_in
+from dsh_fake_llm import Message, Request, markers_in
+from dsh_tck.core.prompt import Command
+from dsh_tck.core.transcript import ModelRequest
 from dsh_tck.core.wire import joined, show
-from dsh_tck.drive.prompt import Command, Prompt
-from dsh_tck.judge.oracle.checker import Checker
+from dsh_tck.judge.oracle.checker import PromptChecker
+from dsh_tck.judge.state import PromptState
 
 
 class Landmark(NamedTuple):
@@ -19,44 +21,44 @@ class Landmark(NamedTuple):
         return (message.role, message.call_id) == (self.role, self.call_id) and self.text in message.text
 
 
-def compare_isolation(checker: Checker, request: Request) -> None:
-    if len(checker.connection.prompts) > 1:
+def compare_isolation(checker: PromptChecker, request: Request) -> None:
+    if len(checker.process.prompts) > 1:
         foreign = next(_foreign_texts(checker, request), None)
         expected, actual = "this session's history alone", f"also {show(foreign)}, of another session"
         checker.holds("session.isolation", foreign is None, expected, actual)
 
 
-def _foreign_texts(checker: Checker, request: Request) -> Iterator[str]:
-    own, connection = checker.prompt, checker.connection
+def _foreign_texts(checker: PromptChecker, request: Request) -> Iterator[str]:
+    own, process = checker.prompt, checker.process
     for message in request.messages:
-        if message.role == "assistant" and own.root not in connection.answered.get(message.text, {own.root}):
+        if message.role == "assistant" and own.root not in process.answered.get(message.text, {own.root}):
             yield message.text
         for marker in markers_in(message.text) if message.role == "user" else ():
-            if other := connection.prompts.get(marker):
+            if other := process.by_key.get(marker):
                 # A child may inherit its ancestors' history, and a notice may quote any relative's prompt.
-                is_relatives = other.is_delegated and message.text == other.script.prompt and own.is_delegated
+                is_relatives = other.is_delegated and message.text == other.prompt.text and own.is_delegated
                 if other.root != own.root or (is_relatives and own not in other.family()):
-                    yield other.script.prompt
+                    yield other.prompt.text
 
 
-def failed_texts(prompt: Prompt) -> set[str]:
+def failed_texts(prompt: PromptState) -> set[str]:
     """The first deltas of each failed attempt that no good reply repeats. A reset may cut off the rest."""
     replies = [exchange.reply for exchange in prompt.exchanges if exchange.reply.fails]
     firsts = {text for reply in replies for text in (*reply.text_deltas[:1], *reply.reasoning_deltas[:1])}
-    good = [reply.full_text + reply.full_reasoning for reply in prompt.script.replies if not reply.fails]
+    good = [reply.full_text + reply.full_reasoning for reply in prompt.prompt.replies if not reply.fails]
     return {text for text in firsts if text and not any(text in other for other in good)}
 
 
-def compare_failed_text(checker: Checker, request: Request, prompts: Sequence[Prompt]) -> None:
+def compare_failed_text(checker: PromptChecker, request: Request, prompts: Sequence[PromptState]) -> None:
     said = [m.reasoning + m.text for m in request.messages if m.role == "assistant"]
     for text in {text for prompt in prompts if prompt.is_sound for text in failed_texts(prompt)}:
         kept = next((message for message in said if text in message), None)
-        replies = (reply for other in checker.connection.prompts.values() for reply in other.script.replies)
+        replies = (reply for other in checker.process.prompts for reply in other.prompt.replies)
         is_clean = kept is None or any(text in r.full_reasoning + r.full_text for r in replies if not r.fails)
         checker.holds("model.failed-text-not-kept", is_clean, f"no {show(text)} in the history", show(kept))
 
 
-def compare_pairing(checker: Checker, request: Request) -> None:
+def compare_pairing(checker: PromptChecker, request: Request) -> None:
     calls = {call.id for message in request.messages for call in message.calls}
     results = {message.call_id for message in request.messages if message.role == "tool"}
     unpaired = sorted(calls ^ results, key=str)
@@ -65,7 +67,7 @@ def compare_pairing(checker: Checker, request: Request) -> None:
     )
 
 
-def _answers(exchanges: Sequence[Exchange], *, with_results: bool) -> Iterator[Landmark]:
+def _answers(exchanges: Sequence[ModelRequest], *, with_results: bool) -> Iterator[Landmark]:
     for exchange in exchanges:
         reply = exchange.reply
         if reply.full_text and not reply.length:
@@ -75,19 +77,21 @@ def _answers(exchanges: Sequence[Exchange], *, with_results: bool) -> Iterator[L
             yield Landmark("tool", prints if prints.isascii() else "", exchange.calls[0].id)
 
 
-def _landmarks(own: Prompt, exchange: Exchange, history: Sequence[Prompt]) -> Iterator[Landmark]:
+def _landmarks(
+    own: PromptState, exchange: ModelRequest, history: Sequence[PromptState]
+) -> Iterator[Landmark]:
     for prompt in history:
         if prompt.is_sound and prompt.turn is not None and prompt.turn.outcome in ("completed", "max-tokens"):
-            yield from (Landmark("user", text) for text in prompt.texts if text.strip())
+            yield from (Landmark("user", text) for text in prompt.prompt.texts if text.strip())
             yield from _answers(prompt.delivered, with_results=True)
-    yield Landmark("user", own.key)
+    yield Landmark("user", own.prompt.key)
     # The results of this turn have a requirement of their own.
     yield from _answers(
         [earlier for earlier in own.delivered if earlier.step < exchange.step], with_results=False
     )
 
 
-def compare(checker: Checker, exchange: Exchange, history: Sequence[Prompt]) -> None:
+def compare(checker: PromptChecker, exchange: ModelRequest, history: Sequence[PromptState]) -> None:
     messages, position = exchange.request.messages, 0
     landmarks = list(_landmarks(checker.prompt, exchange, history))
     for landmark in landmarks:
@@ -102,7 +106,7 @@ def compare(checker: Checker, exchange: Exchange, history: Sequence[Prompt]) -> 
     if checker.prompt.is_delegated:
         return  # what it inherits may have the same words
     prompts = (*history, checker.prompt)
-    allowed = Counter(("user", text) for prompt in prompts for text in prompt.texts)
+    allowed = Counter(("user", text) for prompt in prompts for text in prompt.prompt.texts)
     allowed.update(("assistant", e.reply.full_text) for prompt in prompts for e in prompt.exchanges)
     seen = Counter((message.role, message.text) for message in messages if message.text)
     repeated = [text for (role, text), count in seen.items() if count > allowed.get((role, text), count)]

@@ -4,11 +4,12 @@ import json
 from collections import Counter
 from functools import partial
 
-from dsh_fake_llm import Exchange, Request, ToolCall
+from dsh_fake_llm import Request, ToolCall
 from dsh_tck.core import wire
+from dsh_tck.core.prompt import Command, InvalidCall
+from dsh_tck.core.transcript import ModelRequest
 from dsh_tck.core.wire import contrast, show
-from dsh_tck.drive.prompt import Command, InvalidCall
-from dsh_tck.judge.oracle.checker import Checker
+from dsh_tck.judge.oracle.checker import PromptChecker
 from dsh_tck.judge.rules.records import ToolUse, Turn
 
 
@@ -19,24 +20,24 @@ def _is_object(arguments: str) -> bool:
         return False
 
 
-def compare(checker: Checker, turn: Turn) -> bool:
+def compare(checker: PromptChecker, turn: Turn) -> bool:
     """Whether the turn got past its tool calls, so that its end can be held to the script."""
     calls = list(checker.prompt.issued_calls())
     ids = Counter(issued.id for _, _, issued, _ in calls)
     for exchange, scripted, issued, use in calls:
-        doubt = _doubt(exchange, ids)
+        oddity = _oddity(exchange, ids)
         went_on = _next_request(checker, exchange)
-        if doubt is not None:
-            checker.case.exercise(doubt)
+        if oddity is not None:
+            checker.exercise(oddity)
             checker.prompt.is_sound = False  # the history may hold such calls in any form
             if turn.outcome in ("error", None) and went_on is None:
                 return False
-        if not _compare_announcement(checker, issued, use, turn, exact=doubt is None):
+        if not _compare_announcement(checker, issued, use, turn, exact=oddity is None):
             return False
         assert use is not None
         requirement, is_error = _expected_result(exchange, scripted, issued)
         if went_on is None:
-            _report_early_end(checker, exchange, turn, doubt)
+            _report_early_end(checker, exchange, turn, oddity)
             return False
         if use.result is not None and is_error is not None:
             expected, actual = (
@@ -44,33 +45,34 @@ def compare(checker: Checker, turn: Turn) -> bool:
                 f"{show(use.result.is_error)}: {show(use.result.text)}",
             )
             checker.holds(requirement, use.result.is_error == is_error, expected, actual, use.result.at)
-        if doubt is None:
+        if oddity is None:
             _compare_delivery(checker, scripted, issued, use, went_on)
     return True
 
 
-def _report_early_end(checker: Checker, exchange: Exchange, turn: Turn, doubt: str | None) -> None:
+def _report_early_end(checker: PromptChecker, exchange: ModelRequest, turn: Turn, oddity: str | None) -> None:
     """A bad call takes the blame, unless the server stops after good ones too."""
     verdicts = map(partial(_expected_result, exchange), exchange.reply.calls, exchange.calls)
-    stimulus = doubt or next((requirement for requirement, is_error in verdicts if is_error), None)
+    stimulus = oddity or next((requirement for requirement, is_error in verdicts if is_error), None)
     expected = "another model request, with the tool results"
     checker.holds("tool.results-to-model", False, expected, f"turn/end with {turn.ending}", stimulus=stimulus)
 
 
-def _doubt(exchange: Exchange, ids: Counter[str | None]) -> str | None:
+def _oddity(exchange: ModelRequest, ids: Counter[str | None]) -> str | None:
     """The requirement under which a reply's calls may end the turn with an error."""
     if not all(_is_object(call.raw_arguments) for call in exchange.calls):
         return "tool.non-object-arguments"
     return "tool.repeated-ids" if any(ids[call.id] > 1 for call in exchange.calls) else None
 
 
-def _next_request(checker: Checker, exchange: Exchange) -> Exchange | None:
-    exchanges = checker.prompt.script.exchanges
-    return next(iter(exchanges[exchanges.index(exchange) + 1 :]), None)
+def _next_request(checker: PromptChecker, exchange: ModelRequest) -> ModelRequest | None:
+    prompt = checker.prompt
+    later, steps = prompt.requests[prompt.requests.index(exchange) + 1 :], prompt.exchanges
+    return next((request for request in later if request.kind == "follow-up" or request in steps), None)
 
 
 def _compare_announcement(
-    checker: Checker, issued: ToolCall, use: ToolUse | None, turn: Turn, exact: bool
+    checker: PromptChecker, issued: ToolCall, use: ToolUse | None, turn: Turn, exact: bool
 ) -> bool:
     if use is None:
         expected, actual = (
@@ -86,11 +88,11 @@ def _compare_announcement(
     return True
 
 
-def _expected_result(exchange: Exchange, scripted: ToolCall, issued: ToolCall) -> tuple[str, bool | None]:
+def _expected_result(exchange: ModelRequest, scripted: ToolCall, issued: ToolCall) -> tuple[str, bool | None]:
     """The requirement that decides `isError`, and the value; None where the kit cannot know."""
     if not _is_object(issued.raw_arguments):
         return "tool.non-object-arguments", True if issued.raw_arguments.strip() else None
-    if not exchange.is_forgotten and all(tool.name != issued.name for tool in exchange.request.tools):
+    if all(tool.name != issued.name for tool in exchange.request.tools):
         return "tool.unknown-is-error", True
     if isinstance(scripted, InvalidCall):
         return "tool.invalid-arguments", True
@@ -98,7 +100,7 @@ def _expected_result(exchange: Exchange, scripted: ToolCall, issued: ToolCall) -
 
 
 def _compare_delivery(
-    checker: Checker, scripted: ToolCall, issued: ToolCall, use: ToolUse, following: Exchange
+    checker: PromptChecker, scripted: ToolCall, issued: ToolCall, use: ToolUse, following: ModelRequest
 ) -> None:
     prints = scripted.prints if isinstance(scripted, Command) else ""
     if use.result is not None and prints and not use.result.is_error:
@@ -109,10 +111,9 @@ def _compare_delivery(
         return
     last = checker.prompt.exchanges[-1]
     for exchange in dict.fromkeys((following, last if last.step > following.step else following)):
-        if not exchange.is_forgotten:
-            fault = _delivery_fault(exchange.request, issued, prints)
-            expected = f"each later model request to hold the call {show(issued.id)} and its result {prints}"
-            checker.holds("tool.results-to-model", not fault, expected.rstrip(), fault, use.result.at)
+        fault = _delivery_fault(exchange.request, issued, prints)
+        expected = f"each later model request to hold the call {show(issued.id)} and its result {prints}"
+        checker.holds("tool.results-to-model", not fault, expected.rstrip(), fault, use.result.at)
 
 
 def _delivery_fault(request: Request, issued: ToolCall, prints: str) -> str:
@@ -130,7 +131,7 @@ def _delivery_fault(request: Request, issued: ToolCall, prints: str) -> str:
     return "" if prints in result or json.dumps(prints)[1:-1] in result else f"the result {show(result)}"
 
 
-def compare_extras(checker: Checker, turn: Turn) -> None:
+def compare_extras(checker: PromptChecker, turn: Turn) -> None:
     """Calls that the model never made, or made in an attempt that failed."""
     scripted = [use for _, _, _, use in checker.prompt.issued_calls()]
     cut_off = {

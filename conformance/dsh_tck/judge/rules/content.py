@@ -1,8 +1,8 @@
 """What happens inside one step: deltas and their message, tool calls and their results."""
 
 from dsh_spec import unpack_stream
-from dsh_tck.core.findings import Ledger
 from dsh_tck.core.wire import Frame, Json, contrast, joined, member, objects, show, string, texts_of
+from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.lifecycle import Report
 from dsh_tck.judge.rules.records import AssistantMessage, ToolResult, ToolUse, Turn
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from dsh_tck.core.findings import Ledger
 from dsh_tck.core.wire import Frame, Json, contrast, joined, objects, show, string, texts_of
+from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.session import SessionRules
 
 STATUS_OF_OUTCOME = {"completed": "ok", "error": "error"}

@@ -3,7 +3,6 @@
 The response may come at any point, so a receipt is paired with it by id whichever is first.
 """
 
-from dsh_tck.core.findings import Ledger
 from dsh_tck.core.wire import (
     Frame,
     Json,
@@ -17,6 +16,7 @@ from dsh_tck.core.wire import (
     texts_of,
     whole,
 )
+from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.lifecycle import Report
 from dsh_tck.judge.rules.records import Turn, UserMessage
 

@@ -8,8 +8,8 @@ the right one or the one that the server announced, so one miscount is one findi
 from collections.abc import Callable
 from typing import Protocol
 
-from dsh_tck.core.findings import Ledger
 from dsh_tck.core.wire import Frame, member, string, whole
+from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.records import Turn
 
 TURN_RULES = ("turn.numbering", "turn.closed", "status.running-before-turn")

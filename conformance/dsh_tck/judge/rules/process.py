@@ -1,11 +1,13 @@
-"""Takes a transcript entry by entry, in constant memory for each session, and runs every rule on it."""
+"""Takes the lines of one process, in constant memory for each session, and runs every rule on them."""
 
 from dsh_spec import Spec
 from dsh_tck.core import wire
-from dsh_tck.core.findings import Ledger
-from dsh_tck.core.transcript import Channel, describe_exit
+from dsh_tck.core.findings import Symptom
+from dsh_tck.core.lines import Channel, describe_exit
 from dsh_tck.core.wire import Frame, Json, member, show, string
+from dsh_tck.judge.rules.damaged import remains_of
 from dsh_tck.judge.rules.family import Family
+from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.rpc import Call, Calls
 from dsh_tck.judge.rules.session import Origin, SessionRules
 from dsh_tck.judge.rules.shapes import Shapes
@@ -28,6 +30,13 @@ class Rules:
         self.origins: dict[str, Origin] = {}
         """The sessions that the client has named."""
         self.server_requests: list[Frame] = []
+        self.handshake: Call | None = None
+        """The first `initialize` that succeeded."""
+        self.echoes_stdin = False
+        self.misused: set[str | None] = set()
+        """Sessions that took a malformed prompt from the client. None for one with no usable id."""
+        self._last_frame: Frame | None = None
+        self._last_was_damaged = False
         self.exit_code: int | None = None
         self._message_ids: set[str] = set()
         self._shutdown: Call | None = None
@@ -73,24 +82,44 @@ class Rules:
         try:
             frame = wire.parse(text)
         except ValueError as error:
-            self._not_a_frame(f"{show(text)}: {error}" if text.strip() else "a blank line")
-            return None
+            return self._damaged_line(text, f"{show(text)}: {error}" if text.strip() else "a blank line")
         if type(frame) is not dict:
-            self._not_a_frame(wire.clip(text))
-            return None
-        method = frame.get("method")
+            return self._damaged_line(text, wire.clip(text))
+        if self._last_was_damaged:
+            self._last_was_damaged = False
+            if frame == self._last_frame:  # the line before was a log of this one
+                return None
+        return self._frame(frame)
+
+    def _damaged_line(self, text: str, actual: str) -> Subject:
+        """Follows the frames that stand among other text, or each would be missed under another name."""
+        remains, subject = remains_of(text), None
+        symptom: Symptom = "damaged-line" if remains.has_lost_a_frame else "wrong"
+        if remains.has_lost_a_frame:
+            actual = f"a frame that is cut or broken, and so lost: {actual}"
+        self.ledger.report(None, "framing.stdout-json", "one JSON object on each line", actual, None, symptom)
+        for frame in remains.frames:
+            if frame != self._last_frame:
+                subject, self._last_was_damaged = self._frame(frame), True
+        return subject
+
+    def _frame(self, frame: Frame) -> Subject:
+        self._last_frame, method = frame, frame.get("method")
         if type(method) is not str:
             return self._response(frame)
         if "id" in frame and (frame["id"] is not None or method not in self.spec.notifications):
-            self.shapes.request(frame)
-            self.calls.server_asked(frame)
-            if self._keep_turns:
-                self.server_requests.append(frame)
+            self._server_request(frame, method)
             return None
         return self._notification(frame, method)
 
-    def _not_a_frame(self, actual: str) -> None:
-        self.ledger.report(None, "framing.stdout-json", "one JSON object on each line", actual)
+    def _server_request(self, frame: Frame, method: str) -> None:
+        self.shapes.request(frame)
+        if self.calls.is_echo(frame):
+            self.echoes_stdin, actual = True, "the request itself: the command echoes its stdin"
+            self.ledger.report(None, "rpc.answered", f"a response to {method}", actual, None, "fatal")
+        elif self._keep_turns:
+            self.server_requests.append(frame)
+        self.calls.server_asked(frame)
 
     def _notification(self, frame: Frame, method: str) -> SessionRules | None:
         params = frame.get("params")
@@ -150,6 +179,8 @@ class Rules:
         self.shapes.response({**frame, "id": 0} if self._sees_client else frame)
         if call is not None and call.accepted and "result" in frame:
             self.shapes.result(call.method, call.result, call.session)
+        if call is not None and call.accepted and call.method == "initialize":
+            self.handshake = self.handshake or call
         message_id = string(member(frame, "result", "messageId"))
         if message_id and (call.method == "session/prompt" if call else not self._sees_client):
             self._prompt_accepted(message_id, call)
@@ -162,8 +193,13 @@ class Rules:
         if message_id in self._message_ids:
             self.ledger.report(session, "prompt.unique-id", "a new messageId", f"{show(message_id)} again")
         self._message_ids.add(message_id)
-        if call is not None and session is not None:
-            is_valid = not self.spec.violations("params/session/prompt", call.params)
+        if call is None:
+            return
+        is_valid = not self.spec.violations("params/session/prompt", call.params)
+        if not is_valid:
+            self.misused.add(session)
+            self.calls.note_client_fault(call.at, "sends a prompt whose params are malformed")
+        if session is not None:
             texts = wire.texts_of(call.params["contentBlocks"]) if is_valid else None
             self.session(session).inbox.accepted(message_id, texts)
 
@@ -173,9 +209,8 @@ class Rules:
             return
         ledger.exercised.add("rpc.stays-alive")
         if not ledger.closing:
-            ledger.report(
-                None, "rpc.stays-alive", "a server that runs until it is told to end", describe_exit(code)
-            )
+            expected = "a server that runs until it is told to end"
+            ledger.report(None, "rpc.stays-alive", expected, describe_exit(code), None, "fatal")
         elif self._shutdown is not None and not self._interrupted:
             ledger.exercised.add("shutdown.exit-code")
             if code != 0:
@@ -184,11 +219,13 @@ class Rules:
     def finish(self, *, overdue: bool = False) -> None:
         """Judges what only the end can show, once stdout is drained.
 
-        `overdue` says that the client waited in vain before the end, so what is still owed was not cut off.
+        `overdue` says that the client waited in vain before the end, so what is missing was not cut off.
         """
         ledger = self.ledger
         if self.sessions or "rpc.envelope" in ledger.exercised:
             ledger.exercised.update(LINE_RULES)
+        if self._shutdown is not None and self._shutdown.shares_its_id:
+            self._shutdown = None
         if self._shutdown is not None and self.exit_code is not None and not self._interrupted:
             ledger.exercised.add("shutdown.answered")
             if not self._shutdown.accepted:

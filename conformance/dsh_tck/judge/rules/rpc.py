@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from dsh_tck.core.findings import Ledger
 from dsh_tck.core.wire import Frame, Json, member, show, string
+from dsh_tck.judge.rules.ledger import Ledger
 
 Id = str | int | float
 MAX_ANSWERED = 10_000  # a second answer to an older id still fails, as rpc.id-echo
+MAX_SAFE_INTEGER = 2**53 - 1
 MAX_COMPARED = 200  # keeps a flood of bad ids linear
 
 
@@ -19,6 +20,8 @@ class Call:
     params: Json
     response: Frame | None = None
     answered_at: int | None = None
+    shares_its_id: bool = False
+    """With another request that was pending, so no response can be told to be its own."""
 
     @property
     def session(self) -> str | None:
@@ -37,11 +40,17 @@ class Call:
         return member(self.response, "result")
 
     @property
+    def message_id(self) -> Json:
+        return member(self.result, "messageId")
+
+    @property
     def error(self) -> Json:
         return member(self.response, "error")
 
 
 def _usable_id(value: Json) -> Id | None:
+    if type(value) is int and MAX_SAFE_INTEGER < abs(value) < 1e300:
+        return float(value)  # a server need not keep more of it than JavaScript does
     return value if type(value) in (str, int, float) else None
 
 
@@ -61,13 +70,24 @@ class Calls:
         self._stray: set[Id] = set()
         self._notified = False
         self._asked_by_server: set[Id | None] = set()
+        self._shared_ids: dict[Id, int] = {}
+        """How many more responses each may get."""
+        self.client_faults: dict[str, int] = {}
+        """What the client did wrong, and where it first did."""
+
+    def note_client_fault(self, at: int, fault: str) -> None:
+        self.client_faults.setdefault(fault, at)
 
     def client_sent(self, frame: Json) -> Call | None:
         """Takes any parsed line, or None for one that did not parse."""
         method, key = string(member(frame, "method")), _usable_id(member(frame, "id"))
         if method is not None and key is not None:
             self._answered.discard(key)
-            call = self.pending[key] = Call(self._ledger.at, key, method, frame.get("params"))
+            call = Call(self._ledger.at, key, method, frame.get("params"))
+            if key in self.pending or key in self._shared_ids:
+                self._share_id(call)
+            else:
+                self.pending[key] = call
             return call
         if method is not None and "id" not in frame:
             self._notified = True
@@ -80,6 +100,18 @@ class Calls:
             members = frame if type(frame) is list else [frame]
             self._optional |= {None, *(_usable_id(member(item, "id")) for item in members)}
         return None
+
+    def _share_id(self, call: Call) -> None:
+        """A server may answer both requests or one, in any order."""
+        self.note_client_fault(call.at, "reuses the id of a request that is still pending")
+        call.shares_its_id = True
+        if first := self.pending.pop(call.id, None):
+            first.shares_its_id = True
+        self._shared_ids[call.id] = self._shared_ids.get(call.id, 1) + 1
+
+    def is_echo(self, request: Frame) -> bool:
+        key = _usable_id(request["id"])
+        return key is not None and key in self.pending and self.pending[key].method == request["method"]
 
     def server_asked(self, frame: Frame) -> None:
         self._asked_by_server.add(_usable_id(frame["id"]))
@@ -102,6 +134,12 @@ class Calls:
     def _judge_unmatched(self, frame: Frame, key: Id | None) -> Call | None:
         report, echoed = self._ledger.report, frame.get("id")
         got = f"a response with id {show(echoed)}" if "id" in frame else "a response with no id"
+        if key is not None and key in self._shared_ids:
+            self._shared_ids[key] -= 1
+            if not self._shared_ids[key]:
+                del self._shared_ids[key]
+                self._answered.add(key)
+            return None
         if key in self._optional:
             return None
         waiting = list(islice(self.pending.values(), MAX_COMPARED))

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
-from dsh_tck.core.findings import Ledger
 from dsh_tck.core.wire import Frame, Json, show, whole
 from dsh_tck.judge.rules.content import StepContent
 from dsh_tck.judge.rules.inbox import Inbox, from_user
+from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.lifecycle import Lifecycle
 from dsh_tck.judge.rules.records import Turn
 
@@ -32,8 +32,6 @@ class SessionRules:
         self.next_seq: int | None = None
         self.first_seq: tuple[int, int] | None = None
         """The number, and where it stands."""
-        self.first_gap_at: int | None = None
-        """Where `seq` first skipped ahead."""
         self.directory_changes = self._runs_started = 0
 
     def event(self, event_type: str | None, event: Frame) -> None:
@@ -64,9 +62,8 @@ class SessionRules:
             if self.origin == "new" or (self.origin == "root" and seq <= 0):
                 self._judge_first_seq()
         elif seq > self.next_seq:
-            self.first_gap_at = self.first_gap_at or self._ledger.at
             actual = f"seq {seq}: the frames in between were lost, or the count skips"
-            self._report("event.seq-step", f"seq {self.next_seq}", actual)
+            self._report("event.seq-step", f"seq {self.next_seq}", actual, symptom="gap")
         elif seq != self.next_seq:
             self._report("event.seq-step", f"seq {self.next_seq}", f"seq {seq}")
         self.next_seq = seq + 1

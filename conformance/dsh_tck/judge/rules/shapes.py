@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from dsh_spec import Spec, Violation
-from dsh_tck.core.findings import Ledger
 from dsh_tck.core.wire import Frame, Json, clip, member, string, whole
+from dsh_tck.judge.rules.ledger import Ledger
 
 MAX_UNDECLARED = 200
 

@@ -1,0 +1,101 @@
+"""The stored form of a run's transcripts: a header, then a line of JSON for each entry.
+
+A line `{"transcript": ...}` starts each transcript. A record is written as `{"Type": {members}}`, and a
+JSON object inside one as `{"object": {...}}`, so that no text of a server can pass for a record.
+"""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, get_args
+
+from dsh_fake_llm import Gate, Message, Reply, Request, Status, Tool, ToolCall, Usage
+from dsh_tck.core.errors import UsageError
+from dsh_tck.core.lines import Line
+from dsh_tck.core.prompt import Command, ConfinedCommand, Delegation, InvalidCall, Prompt
+from dsh_tck.core.secrets import Masker
+from dsh_tck.core.transcript import Entry, Happening, Wait
+from dsh_tck.core.wire import Json
+
+MAGIC, VERSION = b"dsh-tck transcript ", 1
+
+_PARTS = (Prompt, Reply, Status, Usage, Request, Message, Tool)
+_CALLS = (ToolCall, Command, ConfinedCommand, InvalidCall, Delegation)
+_RECORDS = {kind.__name__: kind for kind in (*get_args(Happening), *get_args(Wait), *_PARTS, *_CALLS)}
+
+
+class Transcript(NamedTuple):
+    entries: Sequence[Entry]
+    is_control: bool = False
+    """It was played only to tell a stimulus from a general fault, and is in no report."""
+
+
+def header(revision: str) -> bytes:
+    return b"%b%d %b\n" % (MAGIC, VERSION, revision.encode())
+
+
+def revision_in(line: bytes, name: str) -> str:
+    version, _, revision = line.removeprefix(MAGIC).decode(errors="replace").strip().partition(" ")
+    if version != str(VERSION):
+        raise UsageError(f"{name} is a transcript of version {version}, and this kit reads {VERSION}")
+    return revision
+
+
+def dump(transcript: Transcript, masker: Masker) -> Iterator[bytes]:
+    yield _line({"transcript": "control" if transcript.is_control else "reported"})
+    for time, what, scenario in transcript.entries:
+        yield _line([time - transcript.entries[0].time, scenario, _encoded(what, masker)])
+
+
+def load(lines: Iterable[bytes], name: str) -> Iterator[Transcript]:
+    """Takes the lines that follow the header, and holds one transcript at a time."""
+    entries: list[Entry] = []
+    is_control = False
+    for number, line in enumerate(lines, 2):
+        try:
+            data = json.loads(line) if line.strip() else None
+            if isinstance(data, dict):
+                if entries:
+                    yield Transcript(entries, is_control)
+                entries, is_control = [], data["transcript"] == "control"
+            elif data is not None:
+                time, scenario, what = data
+                entries.append(Entry(float(time), _decoded(what), str(scenario)))
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            raise UsageError(f"{name}:{number}: the transcript is damaged or cut short") from None
+    if entries:
+        yield Transcript(entries, is_control)
+
+
+def _line(value: Json) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode() + b"\n"
+
+
+def _encoded(value: object, masker: Masker) -> Json:
+    if isinstance(value, str):
+        return masker.text(value)
+    if isinstance(value, Line):
+        return {"Line": [value.channel, masker.text(value.data.decode(errors="surrogateescape"))]}
+    if isinstance(value, Gate):
+        return None  # the model's entries show where a reply was held
+    if dataclasses.is_dataclass(value):
+        members = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+        given = {field.name: _encoded(item, masker) for field, item in members if item != field.default}
+        return {type(value).__name__: given}
+    if isinstance(value, Mapping):
+        return {"object": {key: _encoded(item, masker) for key, item in value.items()}}
+    if isinstance(value, Sequence):
+        return [_encoded(item, masker) for item in value]
+    return value
+
+
+def _decoded(value: Json) -> Json:
+    if isinstance(value, list):
+        return [_decoded(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    [(kind, content)] = value.items()
+    if kind == "Line":
+        return Line(content[0], content[1].encode(errors="surrogateescape"))
+    members = {key: _decoded(item) for key, item in content.items()}
+    return members if kind == "object" else _RECORDS[kind](**members)
