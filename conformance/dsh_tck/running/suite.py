@@ -173,7 +173,7 @@ class Suite:
                 tasks.start_soon(self._run_alone, by_id[outcome.id], outcome)
 
     def results(self, seconds: float) -> Results:
-        """Accounts for every scenario that has no outcome, and puts them all in the order of the selection."""
+        """Accounts for every scenario that has no outcome, and puts all in the order of the selection."""
         runner, selection = self._runner, self._selection
         planned = [scenario for scenario in selection.scenarios if scenario.applies_to(runner.spec)]
         outcomes = [*filter(None, [runner.preflight]), *self._outcomes]
