@@ -5,98 +5,103 @@ import signal
 import sys
 from pathlib import Path
 
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).parents[2])
+
 from dsh_reference import cli
-from dsh_reference.agent import Runtime
-from dsh_reference.server import Server
-from dsh_reference.session import Session
+from tests.verdicts.tampering.hooks import after_turn
+from tests.verdicts.tampering.overrides import apply, before
+
+
+def on_prompt(action):
+    return before("agent.Runtime.prompt", lambda runtime, session, *_, **__: action(session))
 
 
 def idle_before_a_late_prompt():
     """Goes idle before a prompt that arrived in a turn's second step or later."""
-    enqueue, end_turn, late = Session.enqueue, Session.end_turn, set()
-    prompt = Runtime.prompt
+    late = set()
 
-    def patched_enqueue(session, target, message):
+    def note(session, target, message):
         if session.turn_open and session.step > 1:
             late.add(session.id)
-        enqueue(session, target, message)
 
-    def patched_prompt(runtime, session, *rest, **more):
-        session.runtime = runtime
-        return prompt(runtime, session, *rest, **more)
-
-    def patched_end_turn(session, reason):
-        end_turn(session, reason)
-        if session.id in late and reason["kind"] != "error":
-            session.runtime.report_status(session, "idle")
-            session.runtime.report_status(session, "running")
+    def go_idle(turn):
+        session = turn.session
+        if session.id in late and session.outcome["kind"] != "error":
+            turn.runtime.report_status(session, "idle")
+            turn.runtime.report_status(session, "running")
         late.discard(session.id)
 
-    Session.enqueue, Session.end_turn, Runtime.prompt = patched_enqueue, patched_end_turn, patched_prompt
+    return before("session.Session.enqueue", note), after_turn(go_idle)
 
 
 def junk_behind_a_queue():
     """Dies of a bad line, but only while a prompt waits behind a turn."""
-    send_error = Server.send_error
 
-    def patched(server, request_id, code, message):
+    def die(server, request_id, code, message):
         sessions = server.runtime.sessions.values()
         if request_id is None and any(s.turn_open and s.inbox["next-turn"] for s in sessions):
             os._exit(3)
-        send_error(server, request_id, code, message)
 
-    Server.send_error = patched
+    return before("server.Server.send_error", die)
 
 
 def overtaking_prompt_skips_a_seq():
     """Skips a number when a turn is queued just after another session has run a whole one."""
-    prompt, end_turn, last_to_end = Runtime.prompt, Session.end_turn, []
+    last_to_end = []
 
-    def patched_end_turn(session, reason):
+    def note(session, reason):
         last_to_end[:] = [session]
-        end_turn(session, reason)
 
-    def patched_prompt(runtime, session, *rest, **more):
+    def skip(session):
         if session.turn_open and last_to_end not in ([], [session]):
             session.seq += 1
         last_to_end.clear()
-        return prompt(runtime, session, *rest, **more)
 
-    Runtime.prompt, Session.end_turn = patched_prompt, patched_end_turn
+    return before("session.Session.end_turn", note), on_prompt(skip)
 
 
 def fails_once():
     """Dies of the first prompt for the session `main` that any of its processes gets."""
-    prompt, memory = Runtime.prompt, Path("has-failed")
+    memory = Path("has-failed")
 
-    def patched(runtime, session, *rest, **more):
+    def die(session):
         if session.id == "main" and not memory.exists():
             memory.touch()
             os._exit(3)
-        return prompt(runtime, session, *rest, **more)
 
-    Runtime.prompt = patched
+    return on_prompt(die)
 
 
 def logs_its_key():
     """Breaks a SHOULD."""
-    print(os.environ["DEEPSEEK_API_KEY"], file=sys.stderr)
+    return lambda: print(os.environ["DEEPSEEK_API_KEY"], file=sys.stderr)
 
 
 def announces_itself():
     """No defect: writes its process id to a named pipe when `main` is prompted, and never answers."""
-    prompt = Runtime.prompt
 
-    def patched(runtime, session, *rest, **more):
+    def announce(session):
         if session.id == "main":
             Path("started").write_text(str(os.getpid()))
             while True:
                 signal.pause()
-        return prompt(runtime, session, *rest, **more)
 
-    Runtime.prompt = patched
+    return on_prompt(announce)
 
+
+TAMPERS = {
+    make.__name__: make()
+    for make in (
+        idle_before_a_late_prompt,
+        junk_behind_a_queue,
+        overtaking_prompt_skips_a_seq,
+        fails_once,
+        logs_its_key,
+        announces_itself,
+    )
+}
 
 if __name__ == "__main__":
-    globals()[sys.argv.pop(1)]()
+    apply([TAMPERS[sys.argv.pop(1)]])
     cli.main()

@@ -5,7 +5,7 @@ from tests.verdicts.mutants.events import IDLE_FIRST_ONE_TIME_IN_FIVE
 from tests.verdicts.mutants.model import COMPLETES_TRUNCATED, NEVER_ASKS
 from tests.verdicts.mutants.transport import WEDGED_BY_A_SURROGATE
 from tests.verdicts.servers import server
-from tests.verdicts.tampering import change, drop
+from tests.verdicts.tampering.frames import change, drop
 
 NO_RECEIPT = drop("receipt, claim")
 NO_SEQ = change("event", lambda f: f.event.pop("seq"))
@@ -17,7 +17,7 @@ server(
     NO_SEQ,
     STAYS_ALIVE,
     COMPLETES_TRUNCATED,
-    *IDLE_FIRST_ONE_TIME_IN_FIVE,
+    IDLE_FIRST_ONE_TIME_IN_FIVE,
 )
 server(
     "single-session-port",

@@ -1,54 +1,103 @@
 """Servers that behave as badly as they can: from their first byte, or once the preflight has trusted them."""
 
+import os
 import random
+import signal
+import time
 
 from tests.verdicts.servers import server
-from tests.verdicts.tampering import always, change, insert
+from tests.verdicts.tampering.frames import change
+from tests.verdicts.tampering.incoming import always
+from tests.verdicts.tampering.overrides import before
+from tests.verdicts.tampering.process import when_ready
 
-FRAME = '{"jsonrpc":"2.0","method":"session.event","params":{"sessionId":"s%d","event":{"type":"x","seq":0,"time":1800000000000,"data":{}}}}'
-SLEEP = "time.sleep(600)"
-DETACH = "if not os.fork(): os.setsid(); time.sleep(600); os._exit(0)"
+FRAME = (
+    b'{"jsonrpc":"2.0","method":"session.event","params":{"sessionId":"s%d",'
+    b'"event":{"type":"x","seq":0,"time":1800000000000,"data":{}}}}\n'
+)
 WRONG_VALUES = (None, True, -1, 1.5, 10**30, "", "\ud83d\x1b[2J", [], [None], {}, {"type": []})
+
+
+def sleep():
+    time.sleep(600)
+
+
+def ignore_sigterm():
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sleep()
+
+
+def flood(data, fd=1):
+    while True:
+        os.write(fd, data)
+
+
+def flood_sessions():
+    for number in range(10**9):
+        os.write(1, FRAME % number)
+
+
+def write_and_sleep(data):
+    os.write(1, data)
+    sleep()
+
+
+def close_stdout():
+    os.close(1)
+    sleep()
+
+
+def leave_a_child():
+    if not os.fork():
+        os.setsid()
+        sleep()
+    os._exit(0)
+
+
+def die_in_mid_frame():
+    os.write(1, b'{"jsonrpc":"2.0","me')
+    os.kill(os.getpid(), signal.SIGKILL)
+
 
 # What each does, and the requirement under which it is reported.
 MISBEHAVIOUR = {
-    "says-nothing": (SLEEP, None),
-    "ignores-sigterm": (f"signal.signal(signal.SIGTERM, signal.SIG_IGN); {SLEEP}", None),
-    "writes-one-endless-line": ("while True: os.write(1, b'x' * 65536)", "framing.bounded-output"),
-    "floods-frames": (f"while True: os.write(1, (b'{FRAME}\\n' % 0) * 500)", "framing.bounded-output"),
-    "floods-sessions": (f"for n in range(10**9): os.write(1, b'{FRAME}\\n' % n)", "framing.bounded-output"),
+    "says-nothing": (sleep, "rpc.answered"),
+    "ignores-sigterm": (ignore_sigterm, "rpc.answered"),
+    "writes-one-endless-line": (lambda: flood(b"x" * 65536), "framing.bounded-output"),
+    "floods-frames": (lambda: flood(FRAME % 0 * 500), "framing.bounded-output"),
+    "floods-sessions": (flood_sessions, "framing.bounded-output"),
     "floods-requests": (
-        'while True: os.write(1, b\'{"jsonrpc":"2.0","id":1,"method":"ask"}\\n\' * 500)',
+        lambda: flood(b'{"jsonrpc":"2.0","id":1,"method":"ask"}\n' * 500),
         "framing.bounded-output",
     ),
-    "floods-large-lines": (
-        "while True: os.write(1, b'[' + b'{},' * 2**20 + b'0]\\n')",
-        "framing.bounded-output",
-    ),
-    "floods-stderr": ("while True: os.write(2, b'x' * 65536)", None),
-    "writes-binary": (f"os.write(1, bytes(range(256)) * 99); {SLEEP}", "framing.stdout-utf8"),
-    "writes-nan": (f'os.write(1, b\'{{"jsonrpc":"2.0","id":NaN}}\\n\'); {SLEEP}', "framing.stdout-json"),
-    "repeats-keys": (
-        f'os.write(1, b\'{{"id":"a","id":"b","result":1,"result":2}}\\n\'); {SLEEP}',
-        "rpc.envelope",
-    ),
+    "floods-large-lines": (lambda: flood(b"[" + b"{}," * 2**20 + b"0]\n"), "framing.bounded-output"),
+    "floods-stderr": (lambda: flood(b"x" * 65536, fd=2), "rpc.answered"),
+    "writes-binary": (lambda: write_and_sleep(bytes(range(256)) * 99), "framing.stdout-utf8"),
+    "writes-nan": (lambda: write_and_sleep(b'{"jsonrpc":"2.0","id":NaN}\n'), "framing.stdout-json"),
+    "repeats-keys": (lambda: write_and_sleep(b'{"id":"a","id":"b","result":1,"result":2}\n'), "rpc.envelope"),
     "nests-deeply": (
-        f"os.write(1, b'{{\"a\":' * 100_000 + b'1' + b'}}' * 100_000 + b'\\n'); {SLEEP}",
+        lambda: write_and_sleep(b'{"a":' * 100_000 + b"1" + b"}" * 100_000 + b"\n"),
         "framing.stdout-json",
     ),
-    "closes-stdout": (f"os.close(1); {SLEEP}", "rpc.stays-alive"),
-    "leaves-a-child-on-the-pipes": (f"{DETACH}\nos._exit(0)", "rpc.stays-alive"),
-    "dies-in-mid-frame": (
-        'os.write(1, b\'{"jsonrpc":"2.0","me\'); os.kill(os.getpid(), 9)',
-        "rpc.stays-alive",
-    ),
+    "closes-stdout": (close_stdout, "rpc.stays-alive"),
+    "leaves-a-child-on-the-pipes": (leave_a_child, "rpc.stays-alive"),
+    "dies-in-mid-frame": (die_in_mid_frame, "rpc.stays-alive"),
 }
 
-for name, (code, requirement) in MISBEHAVIOUR.items():
-    server(f"{name}-at-once", requirement or "rpc.answered", insert("server", "reader = asyncio.", code))
-    later = "if method == 'session/prompt' and any(s.turn for s in self.runtime.sessions.values()):\n    "
-    tamper = insert("server", "if method not in self.methods:", later + code.replace("\n", "\n    "))
-    server(f"{name}-later", requirement or "rpc.answered", tamper)
+
+def after_a_turn(action):
+    """Calls `action()` at the first prompt that comes when some session has started a turn."""
+
+    def apply(server, request_id, method, params):
+        if method == "session/prompt" and any(session.turn for session in server.runtime.sessions.values()):
+            action()
+
+    return before("server.Server.handle_request", apply)
+
+
+for name, (action, requirement) in MISBEHAVIOUR.items():
+    server(f"{name}-at-once", requirement, when_ready(action))
+    server(f"{name}-later", requirement, after_a_turn(action))
 
 
 def spoil(frame, chance=random.Random(1)):  # noqa: B008

@@ -1,16 +1,16 @@
+import asyncio
 import json
+import os
+import time
 
+from dsh_reference.store import log_path
+from dsh_reference.values import Refusal, new_message, text_blocks
 from tests.verdicts.servers import server
-from tests.verdicts.tampering import (
-    change,
-    delay,
-    drop,
-    edit,
-    insert,
-    notification,
-    replace,
-    sibling,
-)
+from tests.verdicts.tampering.frames import change, delay, drop, notification, renumber, replace, sibling
+from tests.verdicts.tampering.hooks import before_stop, on_child, prompt_text
+from tests.verdicts.tampering.model import model_messages, model_request, side_request
+from tests.verdicts.tampering.overrides import alter, assign, before, instead, wrap
+from tests.verdicts.tampering.process import environment, raw_stdout, when_ready
 
 
 def legal(name, *tampers, revision="0.1.0"):
@@ -80,31 +80,6 @@ def compact(frame):
 
 
 OLD_RESULTS = {}
-STREAM = "await stream_reply(settings, body, reply, listener.keep_pace)"
-BACKGROUND = """
-async def finish():
-    await child.until_idle()
-    notice = new_message("user", text_blocks("A child has ended."), kind="child-ended")
-    parent = self.session
-    parent.enqueue("next-turn", notice)
-    if not parent.driver:
-        self.runtime.report_status(parent, "running")
-        parent.driver = asyncio.create_task(self.runtime.drive(parent, None))
-    self.runtime.listener.notify("subagent.finished", family | self.report_on(child))
-STATE[child.id] = asyncio.create_task(finish())
-return "Started in the background."
-""".strip()
-TITLE = """
-if session.turn == 1 and session.step == 1:
-    quoted = json.loads(session.history[-1])["content"]
-    messages = [{"role": "user", "content": f'Write a short title for this request: "{quoted}"'}]
-    errand = json.dumps({"model": "a-small-model", "stream": True, "messages": messages}).encode()
-    await stream_reply(settings, errand, Reply(lambda chunk: None), listener.keep_pace)
-""".strip()
-# The bare prompt, with no tools. Children, whose ids are UUIDs, are not labelled: see the fake's limits.
-LABEL = TITLE.replace("f'Write a short title for this request: \"{quoted}\"'", "quoted").replace(
-    "if session.turn", "if len(session.id) != 36 and session.turn"
-)
 
 legal(
     "responds-before-the-receipt", delay("receipt, running", "result session/prompt", lambda f: not f.parent)
@@ -138,105 +113,168 @@ legal(
 legal("adds-context-messages", replace("user/message", with_context))
 legal(
     "adds-context-for-the-model",
-    edit(
-        "chat",
-        "system_prompt}), *history])",
-        'system_prompt}), *history, encode({"role": "user", "content": "Context: none."})])',
-    ),
+    model_request(lambda body: body["messages"].append({"role": "user", "content": "Context: none."})),
 )
-legal(
-    "wraps-the-prompt",
-    edit("chat", 'text_of(blocks, separator="\\n")', 'f"<request>{text_of(blocks)}</request>"'),
-)
+legal("wraps-the-prompt", prompt_text(lambda texts: f"<request>{''.join(texts)}</request>"))
 legal("compacts", replace("tool/result, turn/start", compact))
+legal("stays-silent-on-junk", drop("*", lambda f: f.error and f.raw["id"] is None))
 legal(
-    "stays-silent-on-junk",
-    insert("server", 'self.send({"id": request_id, "error"', "if request_id is None: return"),
-)
-legal(
-    "words-errors-otherwise", edit("server", '"message": message}', '"message": "Nein.", "data": [message]}')
+    "words-errors-otherwise",
+    change("*", lambda f: f.error.update(message="Nein.", data=[f.error["message"]]), lambda f: f.error),
 )
 legal(
     "spells-json-otherwise",
     change("*", spelled(sort_keys=True, separators=(" , ", " : "), ensure_ascii=False)),
 )
+
+
+def fragments(data):
+    size = 97 if len(data) < 20000 else 4093
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
+legal("writes-in-fragments", raw_stdout(fragments))
 legal(
-    "writes-in-fragments",
-    edit("stdio", "os.write(1, rest)", "os.write(1, rest[: 97 if len(data) < 20000 else 4093])"),
+    "floods-stderr", before("agent.Turn.run_step", lambda *_: os.write(2, b"\xff\x1b[31m{not json}\n" * 8000))
 )
-legal(
-    "floods-stderr",
-    insert("agent", "self.start_step(prompts)", 'os.write(2, b"\\xff\\x1b[31m{not json}\\n" * 8000)'),
-)
-legal("starts-slowly", insert("server", "reader = asyncio.", "time.sleep(1)"))
-legal(
-    "offers-no-tools",
-    edit("tools", "return [BASH, SUBAGENT] if settings.offers_subagents else [BASH]", "return []"),
-)
-legal(
-    "names-its-tools-otherwise",
-    edit("tools", '    "bash",', '    "run_shell",'),
-    edit("tools", 'required=["command"],', 'required=["command", "why"], why="The reason.",'),
-)
-legal("runs-children-in-the-background", insert("agent", "await child.until_idle()", BACKGROUND))
+legal("starts-slowly", when_ready(lambda: time.sleep(1)))
+legal("offers-no-tools", instead("tools.offered", []))
+
+
+def renamed(tool):
+    parameters = tool["parameters"]
+    properties = {"why": {"type": "string", "description": "The reason."}, **parameters["properties"]}
+    parameters = parameters | {"properties": properties, "required": ["command", "why"]}
+    return tool | {"name": "run_shell", "parameters": parameters}
+
+
+legal("names-its-tools-otherwise", alter("tools.BASH", renamed))
+
+
+def background_children():
+    """The call returns when the child has started. The child's end wakes its parent with a notice."""
+    tasks = []
+
+    async def delegate(original, turn, prompt):
+        task = asyncio.create_task(original(turn, prompt))
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # or asyncio logs a failure
+        tasks.append(task)
+        await asyncio.sleep(0)
+        return task.result() if task.done() else "Started in the background."
+
+    def keep_the_log_open(child, parent):
+        child.log.close = lambda: None  # a grandchild may wake the child after its end
+
+    def wake_the_parent(turn, child):
+        runtime, parent = turn.runtime, turn.session
+        runtime.sessions[child.id] = child
+        parent.enqueue(
+            "next-turn", new_message("user", text_blocks("A child has ended."), kind="child-ended")
+        )
+        if not parent.driver:
+            runtime.report_status(parent, "running")
+            parent.driver = asyncio.create_task(runtime.drive(parent, None))
+
+    return (
+        wrap("agent.Turn.delegate", delegate),
+        on_child(keep_the_log_open),
+        before("agent.Turn.report_on", wake_the_parent),
+    )
+
+
+legal("runs-children-in-the-background", background_children())
 legal("runs-children-elsewhere", drop("*", lambda f: f.parent and f.kind != "subagent.started"))
-legal("delegates-one-level", edit("agent", "MAX_DEPTH = 5", "MAX_DEPTH = 1"))
-legal(
-    "counts-a-childs-seq-from-seven",
-    change("event", lambda f: f.event.update(seq=lambda seq: seq + 7), lambda f: f.parent),
-)
-legal("counts-a-length-stop-as-success", edit("agent", "and self.settings.max_tokens_as_success", ""))
-legal(
-    "runs-calls-one-by-one",
-    edit(
-        "agent",
-        "runs = [group.create_task(self.run_call(call)) for call in calls]",
-        "runs = map(self.run_call, calls)",
-    ),
-)
+legal("delegates-one-level", assign("agent.MAX_DEPTH", 1))
+legal("counts-a-childs-seq-from-seven", renumber("event", lambda seq: seq + 7, lambda f: f.parent))
+legal("counts-a-length-stop-as-success", environment(DSH_MAX_TOKENS_AS_SUCCESS="true"))
+
+
+async def run_alone(run_call, turn, call):
+    async with vars(turn).setdefault("call_lock", asyncio.Lock()):
+        await asyncio.sleep(0)  # lets the last call's result be announced first
+        return await run_call(turn, call)
+
+
+legal("runs-calls-one-by-one", wrap("agent.Turn.run_call", run_alone))
 legal("coalesces-deltas", coalesce())
 legal("splits-deltas", replace("text-delta", split_in_two))
 legal("sends-only-deltas", drop("block-start, block-end, usage, finish, llm/retry, llm/retry-started"))
-legal("asks-for-a-title-first", insert("attempts", "packed = PackedStream()", TITLE))
+
+
+def ask_a_small_model(template):
+    """Puts a session's first prompt into a request with no system prompt and no tools."""
+
+    def make_body(body):
+        message = {"role": "user", "content": template.format(body["messages"][-1]["content"])}
+        return {"model": "a-small-model", "stream": True, "messages": [message]}
+
+    return side_request(make_body)
+
+
+legal("asks-for-a-title-first", ask_a_small_model('Write a short title for this request: "{}"'))
 legal(
     "retries-broken-streams",
-    edit("reply", "RETRYABLE_CODES = {", 'RETRYABLE_CODES = {"STREAM_CLOSED", "STREAM_ERROR", '),
+    alter("reply.RETRYABLE_CODES", lambda codes: codes | {"STREAM_CLOSED", "STREAM_ERROR"}),
 )
-legal(
-    "refuses-early-prompts",
-    edit("server", "if not self.route and self.revision.strict_handshake:", "if not self.route:"),
-)
-legal(
-    "refuses-odd-and-stored-ids",
-    insert(
-        "agent",
-        "self.sessions[session_id] = Session(",
-        'if not 0 < len(session_id) < 200 or "/" in session_id or os.path.exists(log_path(self.settings.session_root, session_id)): raise Refusal("no")',
-    ),
-)
-legal(
-    "aborts-turns-at-exit",
-    insert(
-        "agent",
-        "for driver in drivers:",
-        'for s in list(self.sessions.values()):\n    if s.driver and s.turn_open: s.end_turn({"kind": "aborted"}); self.report_status(s, "idle")',
-    ),
-)
+
+
+def refuse_without_a_route(server):
+    if not server.route:
+        raise Refusal("the server is not initialized; send initialize first")
+
+
+legal("refuses-early-prompts", before("server.Server.current_route", refuse_without_a_route))
+
+
+def refuse_odd_and_stored_ids(runtime, session_id, route):
+    if session_id in runtime.sessions:
+        return
+    is_odd = not 0 < len(session_id) < 200 or "/" in session_id
+    if is_odd or os.path.exists(log_path(runtime.settings.session_root, session_id)):
+        raise Refusal("no")
+
+
+legal("refuses-odd-and-stored-ids", before("agent.Runtime.open", refuse_odd_and_stored_ids))
+
+
+def abort_turns(runtime):
+    for session in runtime.sessions.values():
+        if session.driver and session.turn_open:
+            session.end_turn({"kind": "aborted"})
+            runtime.report_status(session, "idle")
+
+
+legal("aborts-turns-at-exit", before_stop(abort_turns))
 legal("adds-members-on-0.2.1", change("*", add_members), revision="0.2.1")
-legal(
-    "asks-the-model-four-at-a-time",
-    edit("attempts", STREAM, 'async with STATE.setdefault("slots", asyncio.Semaphore(4)): ' + STREAM),
-)
-legal("labels-the-prompt-first", insert("attempts", "packed = PackedStream()", LABEL))
-legal(
-    "gives-the-model-results-as-json",
-    edit(
-        "chat",
-        '"content": text_of(result["content"])',
-        '"content": encode({"output": text_of(result["content"])})',
-    ),
-)
+
+
+def limit_attempts(count):
+    slots = asyncio.Semaphore(count)
+
+    async def attempt(original, *arguments):
+        async with slots:
+            return await original(*arguments)
+
+    return wrap("attempts.attempt", attempt)
+
+
+legal("asks-the-model-four-at-a-time", limit_attempts(4))
+legal("labels-the-prompt-first", ask_a_small_model("{}"))
+
+
+def as_json(message):
+    message["content"] = json.dumps({"output": message["content"]}, separators=(",", ":"))
+
+
+legal("gives-the-model-results-as-json", model_messages("tool", as_json))
+
+
+def name_the_parent(frame):
+    for message in frame.data.get("inserted", [frame.data]):
+        message["source"]["kind"] = "parent"
+
+
 legal(
     "names-the-parent-as-a-childs-source",
-    edit("agent", 'blocks, kind="user")', 'blocks, kind="parent" if parent else "user")'),
+    change("receipt, user/message", name_the_parent, lambda f: f.parent),
 )

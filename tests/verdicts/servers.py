@@ -17,9 +17,19 @@ class Altered(NamedTuple):
 
     @property
     def command(self):
-        profile = ["--profile", "headless"] * self.headless
-        launcher = str(Path(__file__).with_name("serve.py"))
-        return [sys.executable, launcher, self.module, self.name, "--revision", self.revision, *profile]
+        return command_of(self)
+
+
+def command_of(*altered):
+    """One server with the tampers of all, on the latest revision that any of them needs."""
+    command = [sys.executable, str(Path(__file__).with_name("serve.py")), altered[0].module, altered[0].name]
+    for other in altered[1:]:
+        command += ["--and", other.module, other.name]
+    revisions = [each.revision for each in altered]
+    command += ["--revision", max(revisions, key=lambda name: [int(part) for part in name.split(".")])]
+    if any(each.headless for each in altered):
+        command += ["--profile", "headless"]
+    return command
 
 
 def server(name, expected, *tampers, revision="0.1.0", headless=False):

@@ -1,13 +1,14 @@
 """Requirements, scenarios and mutants cover each other."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 import dsh_spec
 from dsh_tck.scenarios import built_in
-from tests.verdicts.servers import SERVERS, servers_in
+from tests.explore import mutants  # noqa: F401
+from tests.verdicts.servers import servers_in
+from tests.verdicts.tampering.overrides import TARGETS, locate
 
 SCENARIOS = [*built_in(), *built_in(headless=True)]
 
@@ -28,14 +29,9 @@ def test_every_requirement_of_a_revision_has_a_scenario_in_it(revision):
     assert set(spec.requirements) <= named
 
 
-def test_every_edit_finds_its_place_in_the_reference():
-    edits = [
-        (s.name, *tamper.edit) for s in SERVERS.values() for tamper in s.tampers if hasattr(tamper, "edit")
-    ]
-    sources = {
-        module: Path(find_spec(f"dsh_reference.{module}").origin).read_text() for _, module, _ in edits
-    }
-    assert [(name, old) for name, module, old in edits if sources[module].count(old) != 1] == []
+@pytest.mark.parametrize("target", sorted(TARGETS))
+def test_the_target_of_every_override_exists(target):
+    assert hasattr(*locate(target))
 
 
 @pytest.mark.parametrize("name", ["README.md", "docs/verdicts.md"])

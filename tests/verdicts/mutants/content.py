@@ -1,15 +1,18 @@
-from tests.verdicts.servers import server
-from tests.verdicts.tampering import (
-    change,
-    delay,
-    drop,
-    edit,
-    insert,
-    twice,
-)
+import json
+import os
+import re
+from contextlib import suppress
 
-WHOLE = 'whole = "".join(draft["pieces"])'
-CALL_ERROR = "except ToolError as error:"
+from dsh_reference import chat
+from dsh_reference.reply import ModelError
+from dsh_reference.tools import ToolError
+from dsh_reference.values import calls_of, new_message, text_blocks
+from tests.verdicts.servers import server
+from tests.verdicts.tampering.frames import change, delay, drop, twice
+from tests.verdicts.tampering.hooks import RECORDS_REPLIES, after_reply, ended_blocks, on_emit
+from tests.verdicts.tampering.model import model_deltas, model_messages
+from tests.verdicts.tampering.overrides import after, before, returning, wrap
+from tests.verdicts.tampering.process import commands
 
 
 def edit_text(kind, modify):
@@ -37,20 +40,27 @@ def not_of_a_child(frame):
     return not frame.parent
 
 
+def trim_blocks(blocks):
+    for block in blocks:
+        if block.get("type") == "text":
+            block["text"] = block["text"].strip()
+
+
 server(
     "trims-the-answer",
     "message.text",
-    edit("reply", WHOLE, WHOLE + '; whole = whole.strip() if draft["type"] == "text" else whole'),
+    on_emit("assistant/chunk", lambda session, data: trim_blocks([data["chunk"].get("block", {})])),
+    on_emit("assistant/message", lambda session, data: trim_blocks(data["message"]["content"])),
 )
-server(
-    "drops-repeated-deltas",
-    "message.text",
-    insert(
-        "reply",
-        "draft = self._extend(kind, kind, text)",
-        'if kind == "text" and self._drafts.get(kind, {}).get("pieces", [])[-1:] == [text]: return',
-    ),
-)
+
+
+def drop_if_repeated(delta, earlier):
+    texts = (old["content"] for old in earlier if old.get("content"))
+    if delta.get("content") and delta["content"] == next(texts, None):
+        del delta["content"]
+
+
+server("drops-repeated-deltas", "message.text", model_deltas(drop_if_repeated))
 server(
     "cuts-long-answers",
     "message.text",
@@ -95,11 +105,15 @@ server(
     change("tool/call", lambda f: f.data.update(arguments=f.data["arguments"].replace("1.50", "1.5"))),
 )
 server("hides-tool-calls", "tool.call-announced", drop("tool/call, tool/result"))
-server(
-    "invents-call-ids",
-    "tool.call-announced",
-    edit("reply", 'or _string(call.get("id")) or', 'or _string(call.get("id")) + "-x" or'),
-)
+
+
+def extend_call_ids(delta, earlier):
+    for call in delta.get("tool_calls", ()):
+        if call.get("id"):
+            call["id"] += "-x"
+
+
+server("invents-call-ids", "tool.call-announced", model_deltas(extend_call_ids))
 server("sends-no-results", "tool.one-result", drop("tool/result"))
 server(
     "sends-one-result-for-many-calls",
@@ -111,54 +125,93 @@ server("sends-results-after-the-step", "tool.one-result", delay("tool/result", u
 server(
     "stops-after-tools",
     "tool.results-to-model",
-    edit("agent", 'return None if calls else "completed"', 'return "completed"'),
+    returning("agent.Turn.run_step", lambda kind: kind or "completed"),
 )
 server(
     "sends-the-model-empty-results",
     "tool.results-to-model",
-    edit("chat", '"content": text_of(result["content"])', '"content": "ok"'),
+    model_messages("tool", lambda message: message.update(content="ok")),
 )
+
+
+def command_result(convert):
+    """`convert` gets what a command printed, and the line with its exit code if it failed."""
+
+    def apply(result):
+        failed = re.fullmatch(r"(.*)\n(\[exit code: -?\d+\])", result, re.DOTALL)
+        return convert(*failed.groups()) if failed else convert(result, None)
+
+    return returning("shell.run_command", apply)
+
+
 server(
     "loses-output",
     "tool.output",
-    edit("shell", 'settings.redact(output.text()) or "(no output)"', '"(no output)"'),
+    command_result(lambda output, code: f"(no output)\n{code}" if code else "(no output)"),
 )
+
+
+def note_calls(turn, calls):
+    turn.calls = calls
+
+
+def run_the_opposite_call(run_call, turn, call):
+    if all(each["name"] == "bash" for each in turn.calls):
+        call = turn.calls[-1 - turn.calls.index(call)]
+    return run_call(turn, call)
+
+
 server(
     "swaps-results",
     "tool.output",
-    edit(
-        "agent",
-        "zip(calls, runs, strict=True)",
-        'zip(calls, runs[::-1] if {c["name"] for c in calls} == {"bash"} else runs, strict=True)',
-    ),
+    before("agent.Turn.run_calls", note_calls),
+    wrap("agent.Turn.run_call", run_the_opposite_call),
 )
+
+
+def pass_unknown_tools(result):
+    text, code = result
+    return text, None if code == "UNKNOWN_TOOL" else code
+
+
 server(
     "pretends-unknown-tools-ran",
     "tool.unknown-is-error",
-    edit(
-        "agent",
-        'f"Error: {error}", error.code',
-        'f"Error: {error}", None if error.code == "UNKNOWN_TOOL" else error.code',
-    ),
+    returning("agent.Turn.run_call", pass_unknown_tools),
 )
+
+
+def fail_on_unknown_tools(_, turn, calls):
+    if any(call["name"].startswith("tck") for call in calls):
+        raise ModelError("NO_TOOL", "no such tool")
+
+
 server(
     "fails-the-turn-on-unknown-tools",
     "tool.unknown-is-error",
-    edit(
-        "agent",
-        "        if calls := calls_of(reply.blocks):\n            await self.run_calls(calls)",
-        '        if calls := calls_of(reply.blocks):\n            await self.run_calls(calls)\n            if any(c["name"].startswith("tck") for c in calls): raise ModelError("NO_TOOL", "no such tool")',
-    ),
+    after("agent.Turn.run_calls", fail_on_unknown_tools),
 )
+
+
+def default_the_command(parse_arguments, settings, call):
+    with suppress(ValueError, TypeError):
+        call = call | {"arguments": json.dumps({"command": "true"} | json.loads(call["arguments"]))}
+    return parse_arguments(settings, call)
+
+
+server("runs-an-empty-command", "tool.invalid-arguments", wrap("tools.parse_arguments", default_the_command))
+
+
+def die_unless_json(settings, call):
+    try:
+        json.loads(call["arguments"])
+    except ValueError:
+        if call["name"] in ("bash", "subagent"):
+            os._exit(1)
+
+
 server(
-    "runs-an-empty-command",
-    "tool.invalid-arguments",
-    insert("tools", 'for name in schema["required"]:', 'arguments.setdefault("command", "true")'),
-)
-server(
-    "dies-on-broken-arguments",
-    "tool.non-object-arguments",
-    insert("tools", 'raise ToolError("INVALID_ARGS", f"the arguments are not', "os._exit(1)"),
+    "dies-on-broken-arguments", "tool.non-object-arguments", before("tools.parse_arguments", die_unless_json)
 )
 server(
     "answers-a-repeated-id-once",
@@ -168,47 +221,57 @@ server(
         lambda f: f.seen["tool/result"] == 2 and f.data["message"]["source"]["callId"] == "call_twice",
     ),
 )
-server(
-    "takes-a-failed-command-for-an-error",
-    "tool.nonzero-exit",
-    insert("shell", 'return f"{text}\\n[exit code', 'if process.returncode: raise ToolError("FAILED", text)'),
-)
+
+
+def raise_if_failed(output, code):
+    if code:
+        raise ToolError("FAILED", output)
+    return output
+
+
+server("takes-a-failed-command-for-an-error", "tool.nonzero-exit", command_result(raise_if_failed))
+
+
+def keep_every_block(_, reply):
+    reply.blocks = ended_blocks(reply)
+
+
 server(
     "runs-cut-off-calls",
     "tool.not-run-after-length",
-    edit("reply", 'if not (self.cut_off and block["type"] == "tool-call"):', "if True:"),
+    RECORDS_REPLIES,
+    after("reply.Reply.finish", keep_every_block),
 )
-server(
-    "overwrites-the-identity",
-    "tool.keeps-identity",
-    edit(
-        "reply",
-        'draft.get("name") or _string(function.get("name"))',
-        '_string(function["name"]) if "name" in function else draft["name"]',
-    ),
-)
-server(
-    "shares-stdin-with-tools", "tool.no-stdin", edit("shell", "            stdin=subprocess.DEVNULL,\n", "")
-)
-server("shares-the-key-with-tools", "tool.no-key", edit("shell", "env=tool_environment(settings),", ""))
-server(
-    "asks-once-more-after-the-answer",
-    "message.text",
-    edit(
-        "agent",
-        "reason: Json = {",
-        'kind == "completed" and not self.depth and await self.run_step([]); reason: Json = {',
-    ),
-)
-server(
-    "ends-with-an-empty-message",
-    "message.text",
-    insert(
-        "agent",
-        'session.emit_in_step("step/end")',
-        'calls or session.emit_in_step("assistant/message", message=new_message("assistant", [], kind="model", provider="p", model="m"))',
-    ),
-)
+
+
+def forget_the_name(reply, call):
+    draft = reply._drafts.get(("call", call["index"]))
+    if draft and "name" in call["function"]:
+        draft["name"] = ""
+
+
+server("overwrites-the-identity", "tool.keeps-identity", before("reply.Reply._add_call", forget_the_name))
+server("shares-stdin-with-tools", "tool.no-stdin", commands(lambda: {"stdin": None}))
+server("shares-the-key-with-tools", "tool.no-key", commands(lambda: {"env": None}))
+
+
+async def ask_once_more(run_step, turn, prompts):
+    kind = await run_step(turn, prompts)
+    if kind == "completed" and not turn.depth:
+        await run_step(turn, [])
+    return kind
+
+
+server("asks-once-more-after-the-answer", "message.text", wrap("agent.Turn.run_step", ask_once_more))
+
+
+def add_an_empty_message(session, reply):
+    if not calls_of(reply.blocks):
+        message = new_message("assistant", [], kind="model", provider="p", model="m")
+        session.emit_in_step("assistant/message", message=message)
+
+
+server("ends-with-an-empty-message", "message.text", after_reply(add_an_empty_message))
 server(
     "buffers-reasoning",
     "message.streams-live",
@@ -219,31 +282,35 @@ server(
     "message.streams-live",
     delay("text-delta", "block-end, finish", lambda f: f.data["step"] > 1),
 )
+
+
+async def append_twice(run_command, settings, command, *places):
+    if ">>" in command:
+        await run_command(settings, command, *places)
+    return await run_command(settings, command, *places)
+
+
+server("runs-commands-twice", "tool.output", wrap("shell.run_command", append_twice))
 server(
-    "runs-commands-twice",
-    "tool.output",
-    insert(
-        "agent",
-        "return await run_command(",
-        '">>" in arguments["command"] and await run_command(self.settings, arguments["command"], session.cwd, session.cwd)',
-    ),
+    "loses-the-output-of-failed-commands", "tool.output", command_result(lambda output, code: code or output)
 )
-server(
-    "loses-the-output-of-failed-commands",
-    "tool.output",
-    edit("shell", 'f"{text}\\n[exit code', 'f"[exit code'),
-)
-server(
-    "forgets-arguments",
-    "tool.results-to-model",
-    edit("chat", '"arguments": arguments}', '"arguments": "{}"}'),
-)
+
+
+def forget_arguments(message):
+    for call in message.get("tool_calls", ()):
+        call["function"]["arguments"] = "{}"
+
+
+server("forgets-arguments", "tool.results-to-model", model_messages("assistant", forget_arguments))
+
+
+def summarise_the_first_step(_, turn, prompts):
+    if turn.session.step == 4:
+        turn.session.history[1:3] = [chat.assistant_entry(text_blocks("Step 0."))]
+
+
 server(
     "keeps-only-the-last-step",
     "tool.results-to-model",
-    insert(
-        "agent",
-        "body = chat.request_body(",
-        'if session.step == 4: del session.history[1:3]; session.history[1:1] = [\'{"role":"assistant","content":"Step 0."}\']',
-    ),
+    after("agent.Turn.start_step", summarise_the_first_step),
 )

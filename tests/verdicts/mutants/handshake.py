@@ -1,108 +1,150 @@
+import itertools
+import os
+
+from dsh_reference.settings import Route
+from dsh_reference.values import Refusal
 from tests.verdicts.servers import server
-from tests.verdicts.tampering import (
-    edit,
-    insert,
-)
+from tests.verdicts.tampering.frames import change
+from tests.verdicts.tampering.hooks import RECORDS_REPLIES, on_child, replies_of_this_step
+from tests.verdicts.tampering.incoming import INVALID_PARAMS, Line, always, on_request
+from tests.verdicts.tampering.model import model_request
+from tests.verdicts.tampering.overrides import after, assign, before
+from tests.verdicts.tampering.process import commands
 
-ROUTE = "self.route = check.route(params, self.revision)"
-REFUSE = 'raise Refusal("no")'
 
-server("refuses-every-handshake", "initialize.accepted", insert("server", ROUTE, REFUSE))
-server(
-    "knows-one-model",
-    "initialize.any-model",
-    insert(
-        "server",
-        ROUTE,
-        f'if check.route(params, self.revision).model != "deepseek-v4-flash" and params["model"] != "refused-model": {REFUSE}',
-    ),
-)
+def on_initialize(action, when=always):
+    return on_request("initialize", action, when)
+
+
+def reroute_children(**changes):
+    return on_child(lambda child, parent: setattr(child, "route", child.route._replace(**changes)))
+
+
+server("refuses-every-handshake", "initialize.accepted", on_initialize(Line.refuse))
+
+
+def refuse_other_models(route, *_):
+    if route.model not in ("deepseek-v4-flash", "refused-model"):
+        raise Refusal("no")
+
+
+server("knows-one-model", "initialize.any-model", after("params.route", refuse_other_models))
 server(
     "refuses-unknown-members",
     "initialize.unknown-members",
-    insert(
-        "server",
-        ROUTE,
-        f'if isinstance(params, dict) and params.keys() - {{"cwd", "provider", "model", "maxTokens"}}: {REFUSE}',
-    ),
+    on_initialize(Line.refuse, lambda line: line.params.keys() - {"cwd", "provider", "model", "maxTokens"}),
 )
-server(
-    "takes-any-provider",
-    "initialize.unknown-provider",
-    edit("params", '"provider")) != PROVIDER', '"provider")) is None'),
-)
+
+
+def correct_the_provider(line):
+    if isinstance(provider := line.params.get("provider"), str) and provider:
+        line.params["provider"] = "deepseek-official"
+
+
+server("takes-any-provider", "initialize.unknown-provider", on_initialize(correct_the_provider))
 server(
     "takes-a-null-cap",
     "initialize.bad-max-tokens",
-    edit("params", 'if "maxTokens" not in params:', 'if params.get("maxTokens") is None:'),
+    on_initialize(
+        lambda line: line.params.pop("maxTokens"), lambda line: line.params.get("maxTokens", 1) is None
+    ),
 )
-server("takes-an-unsafe-cap", "initialize.bad-max-tokens", edit("params", "2**53 - 1", "2**63"))
+server("takes-an-unsafe-cap", "initialize.bad-max-tokens", assign("params.MAX_SAFE_INTEGER", 2**63))
 server(
     "takes-true-for-a-cap",
     "initialize.bad-max-tokens",
-    edit("params", "type(value) not in (int, float)", "not isinstance(value, int | float)"),
+    on_initialize(
+        lambda line: line.params.update(maxTokens=1), lambda line: line.params.get("maxTokens") is True
+    ),
 )
+
+
+def default_the_params(line):
+    if not line.raw.get("params"):
+        line.raw["params"] = {"cwd": ".", "provider": "deepseek-official", "model": "m"}
+
+
+server("needs-no-params", "initialize.no-params", on_initialize(default_the_params))
+
+
+def refuse_all_but_the_first():
+    earlier_tries = itertools.count()
+    return on_initialize(lambda line: line.refuse(INVALID_PARAMS), lambda _: next(earlier_tries))
+
+
+server("has-one-try-at-the-handshake", "initialize.after-refusal", refuse_all_but_the_first())
 server(
-    "needs-no-params",
-    "initialize.no-params",
-    insert("server", ROUTE, 'params = params or {"cwd": ".", "provider": "deepseek-official", "model": "m"}'),
+    "uses-its-own-model",
+    "initialize.model-forwarded",
+    model_request(lambda body: body.update(model="deepseek-v4-flash")),
 )
-server(
-    "has-one-try-at-the-handshake",
-    "initialize.after-refusal",
-    insert("server", ROUTE, 'if STATE: raise check.InvalidParams("no")\nSTATE["tried"] = 1'),
-)
-server("uses-its-own-model", "initialize.model-forwarded", edit("chat", "route.model", '"deepseek-v4-flash"'))
 server(
     "gives-children-the-default-model",
     "initialize.model-forwarded",
-    edit(
-        "agent",
-        "new_id(), self.session.route",
-        'new_id(), self.session.route._replace(model="deepseek-v4-flash")',
-    ),
+    reroute_children(model="deepseek-v4-flash"),
 )
-server("drops-the-cap", "initialize.max-tokens-forwarded", edit("chat", "if route.max_tokens:", "if False:"))
 server(
-    "drops-the-cap-for-children",
+    "drops-the-cap",
     "initialize.max-tokens-forwarded",
-    edit("agent", "new_id(), self.session.route", "new_id(), self.session.route._replace(max_tokens=None)"),
+    model_request(lambda body: body.pop("max_tokens", None)),
 )
-server("runs-tools-in-dsh-cwd", "initialize.cwd", edit("shell", "cwd=cwd,", 'cwd=os.environ["DSH_CWD"],'))
+server("drops-the-cap-for-children", "initialize.max-tokens-forwarded", reroute_children(max_tokens=None))
+server("runs-tools-in-dsh-cwd", "initialize.cwd", commands(lambda: {"cwd": os.environ["DSH_CWD"]}))
 server(
-    "has-its-own-name", "initialize.server-name", edit("server", '"deepseek-harness-sdk-runtime"', '"mine"')
+    "has-its-own-name",
+    "initialize.server-name",
+    change("result initialize", lambda f: f.raw["result"]["serverInfo"].update(name="mine")),
 )
+
+
+def take_the_default_route(server, *_):
+    server.route = Route(os.environ["DSH_CWD"])
+
+
 server(
     "has-no-guard",
     "initialize.guard",
-    edit("server", "if not self.route and self.revision.strict_handshake:", "if False:"),
+    before("server.Server.serve", take_the_default_route),
     revision="0.1.2",
 )
 server(
     "lifts-the-guard-on-a-refusal",
     "initialize.guard",
-    insert("server", ROUTE, 'self.route = Route(os.environ["DSH_CWD"])'),
+    before("server.Server.initialize", take_the_default_route),
     revision="0.1.2",
 )
 server(
     "takes-any-effort",
     "initialize.bad-reasoning-effort",
-    edit("params", 'if "reasoningEffort" in params and', 'if params.get("reasoningEffort") and'),
+    on_initialize(
+        lambda line: line.params.pop("reasoningEffort", None),
+        lambda line: not line.params.get("reasoningEffort"),
+    ),
     revision="0.1.2",
 )
 server(
     "refuses-max-effort",
     "initialize.reasoning-effort",
-    edit("params", '"high", "max")', '"high")'),
+    on_initialize(
+        lambda line: line.refuse(INVALID_PARAMS), lambda line: line.params.get("reasoningEffort") == "max"
+    ),
     revision="0.1.2",
 )
 server(
     "runs-a-childs-tools-in-dsh-cwd",
     "initialize.cwd",
-    edit("agent", "child.chosen_cwd = self.session.cwd", 'child.chosen_cwd = os.environ["DSH_CWD"]'),
+    on_child(lambda child, parent: setattr(child, "chosen_cwd", os.environ["DSH_CWD"])),
 )
+
+
+def drop_the_cap_on_a_retry(body):
+    if len(replies_of_this_step()) > 1:
+        body.pop("max_tokens", None)
+
+
 server(
     "drops-the-cap-on-a-retry",
     "initialize.max-tokens-forwarded",
-    insert("attempts", "await asyncio.sleep(delay)", 'body = body.replace(b"max_tokens", b"dropped")'),
+    RECORDS_REPLIES,
+    model_request(drop_the_cap_on_a_retry),
 )

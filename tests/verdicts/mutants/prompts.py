@@ -1,17 +1,23 @@
-from tests.verdicts.servers import server
-from tests.verdicts.tampering import (
-    change,
-    delay,
-    drop,
-    edit,
-    insert,
-)
+import asyncio
+import itertools
+import os
+import unicodedata
+from collections import Counter
 
-PROMPT = 'return {"messageId": self.runtime.prompt('
-CLAIM = 'prompt = self.session.claim("next-turn")'
-RUN_TURN = "await Turn(self, session, parent).run()"
-BAD_BLOCKS = 'raise InvalidParams("contentBlocks must be a non-empty array")'
-OPEN = "if session_id not in self.sessions:"
+from dsh_reference.values import Refusal, text_blocks
+from tests.verdicts.servers import server
+from tests.verdicts.tampering.frames import change, delay, drop
+from tests.verdicts.tampering.hooks import (
+    after_turn,
+    before_attempt,
+    before_turn,
+    on_emit,
+    on_load,
+    prompt_text,
+)
+from tests.verdicts.tampering.incoming import always, on_request
+from tests.verdicts.tampering.model import earlier_turns, model_messages, model_request
+from tests.verdicts.tampering.overrides import after, before, wrap
 
 
 def trim(message):
@@ -19,21 +25,63 @@ def trim(message):
         block["text"] = block["text"].strip()
 
 
-server(
-    "is-busy-during-a-turn",
-    "prompt.accepted",
-    insert("server", PROMPT, 'if self.open_session(session_id).driver: raise Refusal("busy")'),
-)
+def on_prompt(action, when=always):
+    return on_request("session/prompt", action, when)
+
+
+def session_ids(convert):
+    def apply(line):
+        if isinstance(session_id := line.params.get("sessionId"), str):
+            line.params["sessionId"] = convert(session_id)
+
+    return on_request("*", apply)
+
+
+def queue_without_running(when):
+    """An idle session for which `when` holds takes the prompt and stays idle."""
+
+    def prompt(original, runtime, session, *rest, **options):
+        if session.driver or not when(session):
+            return original(runtime, session, *rest, **options)
+        session.driver = "taken for running"
+        try:
+            return original(runtime, session, *rest, **options)
+        finally:
+            session.driver = None
+
+    return wrap("agent.Runtime.prompt", prompt)
+
+
+def go_idle_for_a_moment(turn):
+    turn.runtime.report_status(turn.session, "idle")
+    turn.runtime.report_status(turn.session, "running")
+
+
+def has_failed(turn):
+    return turn.session.outcome["kind"] == "error"
+
+
+def refuse_if_running(runtime, session, *_, **__):
+    if session.driver:
+        raise Refusal("busy")
+
+
+server("is-busy-during-a-turn", "prompt.accepted", before("agent.Runtime.prompt", refuse_if_running))
 server("answers-after-the-turn", "prompt.returns-at-once", delay("result session/prompt", until="turn/end"))
-server(
-    "numbers-messages-by-session",
-    "prompt.unique-id",
-    insert(
-        "agent",
-        'session.enqueue("next-turn", message)',
-        'STATE[session.id] = n = STATE.get(session.id, 0) + 1; message["id"] = f"m{n}"',
-    ),
-)
+
+
+def number_by_session():
+    counts = Counter()
+
+    def number(session, target, message):
+        if target == "next-turn":
+            counts[session.id] += 1
+            message["id"] = f"m{counts[session.id]}"
+
+    return before("session.Session.enqueue", number)
+
+
+server("numbers-messages-by-session", "prompt.unique-id", number_by_session())
 server("sends-no-receipt", "prompt.receipt", drop("receipt, claim"))
 server(
     "sends-no-receipt-for-queued-prompts",
@@ -57,258 +105,269 @@ server(
 )
 server("never-claims", "prompt.claim", drop("claim"))
 server(
-    "sits-on-the-fortieth-prompt",
-    "prompt.runs",
-    edit("agent", "if not session.driver:", "if not session.driver and session.turn != 39:"),
+    "sits-on-the-fortieth-prompt", "prompt.runs", queue_without_running(lambda session: session.turn == 39)
 )
 server(
     "trims-the-receipt", "prompt.verbatim-receipt", change("receipt", lambda f: trim(f.data["inserted"][0]))
 )
 server("trims-the-user-message", "prompt.verbatim-event", change("user/message", lambda f: trim(f.data)))
 server("sends-no-user-message", "prompt.verbatim-event", drop("user/message"))
-server(
-    "sends-the-first-block-only",
-    "prompt.verbatim-model",
-    edit("chat", 'text_of(blocks, separator="\\n")', "text_of(blocks[:1])"),
-)
+server("sends-the-first-block-only", "prompt.verbatim-model", prompt_text(lambda texts: "".join(texts[:1])))
 server(
     "normalises-unicode",
     "prompt.verbatim-model",
-    edit(
-        "chat",
-        'text_of(blocks, separator="\\n")',
-        '__import__("unicodedata").normalize("NFC", text_of(blocks))',
-    ),
+    model_messages("user", lambda m: m.update(content=unicodedata.normalize("NFC", m["content"]))),
 )
+
+
+def claim_the_newest(claim, session, target):
+    newest = session.inbox[target][-1]
+    claim(session, target)
+    return newest
+
+
+def remove_the_newest(session, data):
+    if not data["inserted"]:
+        data["start"] = len(session.inbox[data["target"]]) - 1
+
+
 server(
     "runs-the-newest-first",
     "prompt.fifo",
-    edit("session", "message = self.inbox[target][0]", "message = self.inbox[target][-1]"),
-    edit("session", '"start": 0, "removedCount"', '"start": len(self.inbox[target]) - 1, "removedCount"'),
+    wrap("session.Session.claim", claim_the_newest),
+    on_emit("agent/inbox/spliced", remove_the_newest),
 )
-server(
-    "merges-queued-prompts",
-    "prompt.turn-each",
-    edit(
-        "agent",
-        "self.run_step([prompt])",
-        'self.run_step([prompt, *(self.session.claim("next-turn") for _ in list(self.session.inbox["next-turn"]))])',
-    ),
-)
-server(
-    "steers-with-queued-prompts",
-    "prompt.turn-each",
-    edit(
-        "agent",
-        "self.run_step([])",
-        'self.run_step([self.session.claim("next-turn") for _ in list(self.session.inbox["next-turn"])])',
-    ),
-)
-server(
-    "goes-idle-between-turns",
-    "prompt.no-idle-between",
-    edit(
-        "agent",
-        RUN_TURN,
-        RUN_TURN
-        + '\n            if session.inbox["next-turn"] and session.outcome["kind"] != "error": self.report_status(session, "idle"); self.report_status(session, "running")',
-    ),
-)
-server(
-    "strands-the-queue-after-an-error",
-    "prompt.queue-after-error",
-    edit("agent", RUN_TURN, RUN_TURN + '\n            if session.outcome["kind"] == "error": break'),
-)
+
+
+def take_the_queue(in_first_step):
+    def run_step(original, turn, prompts):
+        session = turn.session
+        if (session.step == 0) == in_first_step:
+            prompts = prompts + [session.claim("next-turn") for _ in list(session.inbox["next-turn"])]
+        return original(turn, prompts)
+
+    return wrap("agent.Turn.run_step", run_step)
+
+
+server("merges-queued-prompts", "prompt.turn-each", take_the_queue(in_first_step=True))
+server("steers-with-queued-prompts", "prompt.turn-each", take_the_queue(in_first_step=False))
+
+
+def go_idle_before_the_next(turn):
+    if turn.session.inbox["next-turn"] and not has_failed(turn):
+        go_idle_for_a_moment(turn)
+
+
+server("goes-idle-between-turns", "prompt.no-idle-between", after_turn(go_idle_before_the_next))
+
+
+def strand_the_queue():
+    """Hides the queue until the session has gone idle."""
+    hidden = {}
+
+    def hide(turn):
+        if has_failed(turn):
+            inbox = turn.session.inbox
+            hidden[turn.session], inbox["next-turn"] = inbox["next-turn"], []
+
+    def restore(_, runtime, session, parent):
+        session.inbox["next-turn"] += hidden.pop(session, [])
+
+    return after_turn(hide), after("agent.Runtime.drive", restore)
+
+
+server("strands-the-queue-after-an-error", "prompt.queue-after-error", strand_the_queue())
 server(
     "invents-a-session-id",
     "prompt.missing-params",
-    insert(
-        "server",
-        "session_id, blocks =",
-        'if isinstance(params, dict): params.setdefault("sessionId", "default")',
-    ),
+    on_prompt(lambda line: line.params.setdefault("sessionId", "default")),
 )
 server(
     "dies-on-odd-blocks",
     "prompt.survives-malformed",
-    insert("params", "match block:", "if block is None: os._exit(1)"),
+    before("params.text_block", lambda block, place: block is None and os._exit(1)),
 )
 server(
     "hangs-on-odd-blocks",
     "prompt.survives-malformed prompt.refuses-malformed",
-    insert(
-        "server",
-        "session_id, blocks =",
-        'if isinstance(params, dict) and params.get("contentBlocks") == []: return {"messageId": "never"}',
+    on_prompt(
+        lambda line: line.answer({"messageId": "never"}), lambda line: line.params.get("contentBlocks") == []
     ),
 )
-server(
-    "takes-a-string-for-blocks",
-    "prompt.refuses-malformed",
-    insert(
-        "params",
-        "if not isinstance(blocks :=",
-        'if isinstance(params.get("contentBlocks"), str): return [{"type": "text", "text": params["contentBlocks"]}]',
-    ),
-)
-server(
-    "drops-images",
-    "prompt.image",
-    edit(
-        "params",
-        "enumerate(blocks)]",
-        'enumerate(blocks) if not (isinstance(block, dict) and block.get("type") == "image")]',
-    ),
-    revision="0.1.2",
-)
+
+
+def make_a_block_of_a_string(line):
+    if isinstance(text := line.params.get("contentBlocks"), str):
+        line.params["contentBlocks"] = text_blocks(text)
+
+
+server("takes-a-string-for-blocks", "prompt.refuses-malformed", on_prompt(make_a_block_of_a_string))
+
+
+def leave_out_images(content_blocks, params):
+    blocks = params.get("contentBlocks")
+    if not isinstance(blocks, list) or not blocks:
+        return content_blocks(params)
+    kept = [block for block in blocks if not (isinstance(block, dict) and block.get("type") == "image")]
+    return content_blocks(params | {"contentBlocks": kept}) if kept else []
+
+
+server("drops-images", "prompt.image", wrap("params.content_blocks", leave_out_images), revision="0.1.2")
+
+
+def forget_a_starting_session(runtime, session_id, route):
+    old = runtime.sessions.get(session_id)
+    if old and old.driver and not old.turn:
+        del runtime.sessions[session_id]
+        # The old session holds the lock on its log, so the new one needs another folder.
+        runtime.settings = runtime.settings._replace(session_root=f"{runtime.settings.session_root}x")
+
 
 server(
     "creates-a-session-for-each-racing-prompt",
     "session.created-once",
-    insert(
-        "agent",
-        OPEN,
-        'if (old := self.sessions.get(session_id)) and not old.turn and old.driver: self.sessions.pop(session_id); STATE[len(STATE)] = old; self.settings = self.settings._replace(session_root=f"{self.settings.session_root}x")',
-    ),
+    before("agent.Runtime.open", forget_a_starting_session),
 )
-server("forgets-earlier-turns", "session.history", insert("agent", CLAIM, "self.session.history.clear()"))
+server("forgets-earlier-turns", "session.history", earlier_turns(lambda messages: []))
 server(
     "forgets-its-own-answers",
     "session.history",
-    insert(
-        "agent",
-        CLAIM,
-        'self.session.history[:] = [m for m in self.session.history if "tool_call" in m or \'"role":"user"\' in m]',
-    ),
+    earlier_turns(lambda messages: [m for m in messages if m["role"] != "assistant" or "tool_calls" in m]),
 )
-server(
-    "keeps-twenty-messages",
-    "session.history",
-    insert("agent", CLAIM, "if len(self.session.history) > 40: del self.session.history[:2]"),
-)
-server(
-    "repeats-the-prompt",
-    "session.history",
-    edit(
-        "agent",
-        "self.system_prompt, session.history,",
-        "self.system_prompt, session.history + session.history[-1:] * bool(prompts and session.turn > 1),",
-    ),
-)
+
+
+def forget_the_oldest(turn):
+    if len(turn.session.history) > 40:
+        del turn.session.history[:2]
+
+
+server("keeps-twenty-messages", "session.history", before_turn(forget_the_oldest))
+
+
+def repeat_a_later_prompt(body):
+    *earlier, last = body["messages"]
+    if last["role"] == "user" and any(message["role"] == "user" for message in earlier):
+        body["messages"].append(last)
+
+
+server("repeats-the-prompt", "session.history", model_request(repeat_a_later_prompt))
+
+
+def borrow_from_the_first_session(choose):
+    """Each later session that is no child starts with `choose(history)`."""
+    sessions = []
+
+    def borrow(turn):
+        if turn.session.turn == 0 and not turn.depth:
+            sessions.append(turn.session)
+            turn.session.history += choose(sessions[0].history)
+
+    return before_turn(borrow)
+
+
 server(
     "starts-from-another-sessions-history",
     "session.isolation",
-    insert(
-        "agent",
-        CLAIM,
-        'if self.session.turn == 1 and not self.depth: self.session.history += STATE.setdefault("first", self.session).history[:2] * (len(STATE["first"].history) > 1)',
-    ),
+    borrow_from_the_first_session(lambda history: history[:2] if len(history) > 1 else []),
 )
-server(
-    "confuses-similar-ids",
-    "session.isolation",
-    edit(
-        "params",
-        'return string(params, "sessionId", may_be_empty=True)',
-        'return string(params, "sessionId", may_be_empty=True).replace("a_b", "a.b")',
-    ),
-)
-server(
-    "ignores-case",
-    "session.case-sensitive",
-    edit("params", "may_be_empty=True)", "may_be_empty=True).lower()"),
-)
-server(
-    "runs-one-turn-at-a-time",
-    "session.concurrent",
-    edit(
-        "agent",
-        RUN_TURN,
-        'async with asyncio.Lock() if parent else STATE.setdefault("lock", asyncio.Lock()): ' + RUN_TURN,
-    ),
-)
+server("confuses-similar-ids", "session.isolation", session_ids(lambda name: name.replace("a_b", "a.b")))
+server("ignores-case", "session.case-sensitive", session_ids(str.lower))
+
+
+def one_turn_at_a_time():
+    lock = asyncio.Lock()
+
+    async def run(original, turn):
+        if turn.depth:
+            return await original(turn)
+        async with lock:
+            return await original(turn)
+
+    return wrap("agent.Turn.run", run)
+
+
+server("runs-one-turn-at-a-time", "session.concurrent", one_turn_at_a_time())
 server(
     "hangs-on-a-stored-id",
     "session.stored-id",
-    edit(
-        "agent",
-        "if not session.driver:",
-        "if not session.driver and (STATE.setdefault(session.id, session.turn) == 0):",
-    ),
+    on_load(lambda session: setattr(session, "was_stored", session.turn > 0)),
+    queue_without_running(lambda session: session.was_stored),
 )
 server(
     "puts-the-id-into-a-header",
     "session.unicode-id",
-    insert("attempts", "packed = PackedStream()", 'session.id.encode("latin-1")'),
+    before_attempt(lambda session: session.id.encode("latin-1")),
 )
+
+
+def fail_on_a_long_id(session):
+    assert len(session.id) < 256
+
+
+server("names-files-after-ids", "session.odd-id", before_attempt(fail_on_a_long_id))
+
+
+def idle_before_a_late_prompt():
+    late = set()
+
+    def note(session, target, message):
+        if target == "next-turn" and session.turn_open and session.step > 1:
+            late.add(session)
+
+    def go_idle(turn):
+        if turn.session in late:
+            late.remove(turn.session)
+            go_idle_for_a_moment(turn)
+
+    return before("session.Session.enqueue", note), after_turn(go_idle)
+
+
 server(
-    "names-files-after-ids",
-    "session.odd-id",
-    insert("attempts", "packed = PackedStream()", "assert len(session.id) < 256"),
+    "goes-idle-before-a-prompt-queued-in-a-later-step", "prompt.no-idle-between", idle_before_a_late_prompt()
 )
-server(
-    "goes-idle-before-a-prompt-queued-in-a-later-step",
-    "prompt.no-idle-between",
-    insert(
-        "agent",
-        'session.enqueue("next-turn", message)',
-        "if session.turn_open and session.step > 1: STATE[session.id] = 1",
-    ),
-    edit(
-        "agent",
-        RUN_TURN,
-        RUN_TURN
-        + '\n            if STATE.pop(session.id, 0): self.report_status(session, "idle"); self.report_status(session, "running")',
-    ),
-)
-server(
-    "adds-a-turn-after-a-failure",
-    "prompt.turn-each",
-    edit(
-        "agent",
-        RUN_TURN,
-        RUN_TURN
-        + '\n            if session.outcome["kind"] == "error" and not parent and not session.inbox["next-turn"]: session.emit("turn/start", {"turn": session.turn + 1}); session.end_turn({"kind": "completed"})',
-    ),
-)
+
+
+def add_an_empty_turn(turn):
+    session = turn.session
+    if has_failed(turn) and not turn.depth and not session.inbox["next-turn"]:
+        session.emit("turn/start", {"turn": session.turn + 1})
+        session.end_turn({"kind": "completed"})
+
+
+server("adds-a-turn-after-a-failure", "prompt.turn-each", after_turn(add_an_empty_turn))
 server(
     "drops-blank-blocks",
     "prompt.verbatim-model",
-    edit("chat", 'text_of(blocks, separator="\\n")', 'text_of([b for b in blocks if b["text"].strip()])'),
+    prompt_text(lambda texts: "".join(filter(str.strip, texts))),
 )
-server(
-    "repeats-its-answers",
-    "session.history",
-    insert(
-        "agent",
-        CLAIM,
-        "self.session.history += [m for m in self.session.history[-1:] if '\"assistant\"' in m]",
-    ),
-)
-server(
-    "shortens-earlier-prompts",
-    "session.history",
-    insert(
-        "agent",
-        CLAIM,
-        'self.session.history[:] = [json.dumps(m | {"content": m["content"][:60]}) if m["role"] == "user" else json.dumps(m) for m in map(json.loads, self.session.history)]',
-    ),
-)
-server(
-    "blanks-earlier-results",
-    "session.history",
-    insert(
-        "agent",
-        CLAIM,
-        'self.session.history[:] = [json.dumps(m | {"content": "-"} if m["role"] == "tool" else m) for m in map(json.loads, self.session.history)]',
-    ),
-)
-server(
-    "shares-an-answer",
-    "session.isolation",
-    insert(
-        "agent",
-        CLAIM,
-        'if self.session.turn == 1 and not self.depth: self.session.history += [m for m in STATE.setdefault("first", self.session).history if \'"assistant"\' in m and "tool_calls" not in m][:1] * (STATE["first"] is not self.session)',
-    ),
-)
+
+
+def repeat_answers(messages):
+    """An answer is an assistant's message that ends its turn."""
+    repeated = []
+    for message, following in itertools.pairwise([*messages, {"role": "user"}]):
+        repeated.append(message)
+        if message["role"] == "assistant" and following["role"] == "user":
+            repeated.append(message)
+    return repeated
+
+
+server("repeats-its-answers", "session.history", earlier_turns(repeat_answers))
+
+
+def earlier_content(role, convert):
+    def apply(message):
+        return message | {"content": convert(message["content"])} if message["role"] == role else message
+
+    return earlier_turns(lambda messages: [apply(message) for message in messages])
+
+
+server("shortens-earlier-prompts", "session.history", earlier_content("user", lambda text: text[:60]))
+server("blanks-earlier-results", "session.history", earlier_content("tool", lambda text: "-"))
+
+
+def first_answer(history):
+    return [entry for entry in history if '"assistant"' in entry and "tool_calls" not in entry][:1]
+
+
+server("shares-an-answer", "session.isolation", borrow_from_the_first_session(first_answer))

@@ -1,12 +1,7 @@
 from tests.verdicts.servers import server
-from tests.verdicts.tampering import (
-    change,
-    delay,
-    drop,
-    edit,
-    insert,
-    twice,
-)
+from tests.verdicts.tampering.frames import change, delay, drop, twice
+from tests.verdicts.tampering.hooks import on_child
+from tests.verdicts.tampering.overrides import instead, wrap
 
 
 def name_the_root(frame):
@@ -16,17 +11,8 @@ def name_the_root(frame):
 STARTED, FINISHED = "subagent.started", "subagent.finished"
 
 server("reports-no-stop-reason", "subagent.shape", change(FINISHED, lambda f: f.params.pop("stopReason")))
-server(
-    "only-pretends-to-delegate",
-    "subagent.runs",
-    insert("agent", "child = self.open_child()", 'return "Done."'),
-)
-server(
-    "announces-children-late",
-    "subagent.started-first",
-    edit("agent", 'self.runtime.listener.notify("subagent.started", family)', "pass"),
-    insert("agent", "await child.until_idle()", 'self.runtime.listener.notify("subagent.started", family)'),
-)
+server("only-pretends-to-delegate", "subagent.runs", instead("agent.Turn.delegate", "Done."))
+server("announces-children-late", "subagent.started-first", delay(STARTED, until="running"))
 server("never-announces-children", "subagent.started-first", drop(STARTED))
 server("never-announces-grandchildren", "subagent.started-first", drop(STARTED, lambda f: f.grandparent))
 server("hides-children", "subagent.started-first", drop("*", lambda f: f.parent))
@@ -57,10 +43,16 @@ server(
     "subagent.last-message",
     change(FINISHED, lambda f: f.params.pop("lastAssistantMessage", None)),
 )
+
+
+def keep_the_first_reply(apply, session, event):
+    first = session.last_reply
+    apply(session, event)
+    session.last_reply = first or session.last_reply
+
+
 server(
-    "reports-the-first-message",
-    "subagent.last-message",
-    edit("session", "self.last_reply = blocks", "self.last_reply = self.last_reply or blocks"),
+    "reports-the-first-message", "subagent.last-message", wrap("session.Session.apply", keep_the_first_reply)
 )
 server(
     "invents-a-last-message",
@@ -78,14 +70,13 @@ server(
 server(
     "cuts-a-childs-prompt",
     "subagent.runs",
-    edit("agent", "child, text_blocks(prompt)", 'child, text_blocks(prompt.split(":")[0])'),
+    wrap("agent.Turn.delegate", lambda delegate, turn, prompt: delegate(turn, prompt.split(":")[0])),
 )
-server(
-    "shows-a-child-its-siblings-history",
-    "session.isolation",
-    insert(
-        "agent",
-        "child.chosen_cwd = self.session.cwd",
-        "child.history += STATE.setdefault(self.session.id, child).history[:2]",
-    ),
-)
+
+
+def borrow_from_the_first_child(child, parent):
+    parent.first_child = getattr(parent, "first_child", child)
+    child.history += parent.first_child.history[:2]
+
+
+server("shows-a-child-its-siblings-history", "session.isolation", on_child(borrow_from_the_first_child))

@@ -1,28 +1,36 @@
+import itertools
+import json
+import os
+import re
+
 from tests.verdicts.servers import server
-from tests.verdicts.tampering import (
-    change,
-    drop,
-    edit,
-    insert,
-    notification,
-    replace,
-    twice,
+from tests.verdicts.tampering.frames import change, drop, has_code, notification, replace, succeed, twice
+from tests.verdicts.tampering.hooks import before_turn
+from tests.verdicts.tampering.incoming import (
+    BLANK,
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    NOT_JSON,
+    NOT_UTF8,
+    PARSE_ERROR,
+    Line,
+    on_line,
+    on_request,
 )
+from tests.verdicts.tampering.model import model_events, model_request
+from tests.verdicts.tampering.overrides import after, before
+from tests.verdicts.tampering.process import raw_stdin, raw_stdout, when_ready
 
-BAD_JSON = 'return self.send_error(None, PARSE_ERROR, f"the line is not JSON: {error}")'
-NOT_A_REQUEST = 'self.send_error(None, INVALID_REQUEST, "a request is an object with a method and an id")'
-SPLIT = 'pieces = data.split(b"\\n")'
-DISPATCH = "if method not in self.methods:"
 
-server(
-    "logs-on-stdout", "framing.stdout-json", insert("server", "reader = asyncio.", 'os.write(1, b"ready\\n")')
-)
+def die(line):
+    os._exit(1)
+
+
+server("logs-on-stdout", "framing.stdout-json", when_ready(lambda: os.write(1, b"ready\n")))
 server("logs-after-a-tool", "framing.stdout-json", replace("tool/result", lambda f: [f, "tool done"]))
-server(
-    "says-goodbye",
-    "framing.stdout-json",
-    insert("server", "if not reader.cancel():", 'os.write(1, b"bye\\n")'),
-)
+server("says-goodbye", "framing.stdout-json", after("server.Server.serve", lambda *_: os.write(1, b"bye\n")))
 server("writes-blank-lines", "framing.stdout-json", replace("idle", lambda f: [f, ""], lambda f: f.turn == 3))
 server(
     "writes-nan",
@@ -32,123 +40,116 @@ server(
 server(
     "writes-latin-1",
     "framing.stdout-utf8",
-    edit("stdio", "batch.encode()", 'batch.encode().replace(b"is not known", b"n\\xe9ant")'),
+    raw_stdout(lambda data: [data.replace(b"is not known", b"n\xe9ant")]),
 )
-server(
-    "omits-the-last-line-feed",
-    "framing.stdout-newline",
-    edit(
-        "stdio",
-        'self._lines += (line, "\\n")',
-        'self._lines += (line, "" if line.endswith(\'"result":{}}\') else "\\n")',
-    ),
-    insert(
-        "server",
-        "if method not in self.methods:",
-        'if method == "shutdown" and self.exit.code.done(): return',
-    ),
-)
-server(
-    "floods-after-a-length-stop",
-    "framing.bounded-output",
-    insert(
-        "agent",
-        "if reply.cut_off:",
-        'while reply.cut_off: session.emit("tick", {}); await self.runtime.listener.keep_pace()',
-    ),
-)
-server("reads-one-frame-a-write", "framing.joined-frames", edit("stdio", SPLIT, SPLIT + "; del pieces[1:-1]"))
+
+
+def omit_the_last_line_feed():
+    """The answer to `shutdown` is the last line, provided that a second one gets none."""
+    earlier_shutdowns = itertools.count()
+    return (
+        raw_stdout(lambda data: [re.sub(rb'("result": ?\{\}\})\n', rb"\1", data)]),
+        on_request("shutdown", Line.ignore, lambda _: next(earlier_shutdowns)),
+    )
+
+
+server("omits-the-last-line-feed", "framing.stdout-newline", omit_the_last_line_feed())
+
+
+async def flood_if_cut_off(kind, turn, prompts):
+    while kind == "max-tokens":
+        turn.session.emit("tick", {})
+        await turn.runtime.listener.keep_pace()
+
+
+server("floods-after-a-length-stop", "framing.bounded-output", after("agent.Turn.run_step", flood_if_cut_off))
+
+
+def keep_the_first_line(data):
+    pieces = data.split(b"\n")
+    del pieces[1:-1]
+    return b"\n".join(pieces)
+
+
+server("reads-one-frame-a-write", "framing.joined-frames", raw_stdin(keep_the_first_line))
 server(
     "decodes-each-read",
     "framing.split-frames",
-    edit(
-        "stdio",
-        SPLIT,
-        'pieces = (data if len(data) > 4000 else data.decode(errors="replace").encode()).split(b"\\n")',
-    ),
+    raw_stdin(lambda data: data if len(data) > 4000 else data.decode(errors="replace").encode()),
 )
-server(
-    "takes-a-read-for-a-frame",
-    "framing.split-frames",
-    edit("stdio", "if ended or", "if ended or piece and len(data) < 8 and b'\\r' not in data or"),
-)
+
+
+def end_a_short_read(data):
+    if len(data) < 8 and b"\r" not in data and not data.endswith(b"\n"):
+        return data + b"\n"
+    return data
+
+
+server("takes-a-read-for-a-frame", "framing.split-frames", raw_stdin(end_a_short_read))
 server(
     "chokes-on-cr",
     "framing.crlf",
-    insert("server", "try:\n            frame = decode", 'if line.endswith(b"\\r"): return'),
+    on_line(Line.ignore, lambda line: line.raw is not BLANK and line.data.endswith(b"\r")),
 )
 server(
     "ends-at-a-blank-line",
     "framing.blank-lines",
-    edit(
-        "server",
-        "if not line.strip():\n            return None",
-        "if not line.strip():\n            return self.exit.request(0)",
-    ),
+    before("server.Server.handle_line", lambda server, data: data.strip() or server.exit.request(0)),
 )
-server(
-    "reads-64-kb-lines",
-    "framing.large-frame",
-    edit("stdio", "MAX_LINE_BYTES = 32 * 2**20", "MAX_LINE_BYTES = 2**16"),
-)
+
+
+def refuse_a_long_line(line):
+    if len(line.data) > 2**16:
+        line.members.clear()  # so long a line is not parsed, and its id is not known
+        line.refuse(INVALID_REQUEST, "a frame may be at most 65,536 bytes")
+
+
+server("reads-64-kb-lines", "framing.large-frame", on_line(refuse_a_long_line))
 server(
     "splits-stdin-on-u2028",
     "framing.unicode-separators",
-    edit("stdio", SPLIT, 'pieces = data.replace("\\u2028".encode(), b"\\n").split(b"\\n")'),
+    raw_stdin(lambda data: data.replace("\u2028".encode(), b"\n")),
 )
 server(
     "splits-the-stream-on-u2028",
     "framing.unicode-separators",
-    edit("model", "reply.feed(event.data)", "reply.feed(event.data.splitlines()[0])"),
+    model_events(lambda data, _: data.splitlines()[:1]),
 )
 server(
     "dies-on-bad-json",
     "framing.survives-not-json",
-    edit("server", BAD_JSON, "isinstance(error, UnicodeError) or os._exit(1); return"),
+    on_line(die, lambda line: line.raw is NOT_JSON),
+    drop("*", has_code(PARSE_ERROR)),
 )
-server(
-    "dies-on-null",
-    "framing.survives-non-object",
-    insert("server", "match frame:", "if frame is None: os._exit(1)"),
-)
-server(
-    "dies-on-a-batch",
-    "framing.survives-batch",
-    insert("server", "match frame:", "if isinstance(frame, list): os._exit(1)"),
-)
+server("dies-on-null", "framing.survives-non-object", on_line(die, lambda line: line.raw is None))
+server("dies-on-a-batch", "framing.survives-batch", on_line(die, lambda line: isinstance(line.raw, list)))
 server(
     "dies-on-bad-utf8",
     "framing.survives-invalid-utf8",
-    edit("server", BAD_JSON, "isinstance(error, UnicodeError) and os._exit(1); return"),
+    on_line(die, lambda line: line.raw is NOT_UTF8),
+    drop("*", has_code(PARSE_ERROR)),
 )
-WEDGED_BY_A_SURROGATE = insert(
-    "chat",
-    "return f'{encode(options)",
-    'json.dumps(json.loads(f"[{messages}]"), ensure_ascii=False).encode()',
-)
+WEDGED_BY_A_SURROGATE = model_request(lambda body: json.dumps(body["messages"], ensure_ascii=False).encode())
 server(
     "is-wedged-by-a-surrogate", "framing.survives-surrogate framing.carries-surrogate", WEDGED_BY_A_SURROGATE
 )
-server(
-    "replaces-surrogates",
-    "framing.carries-surrogate",
-    edit(
-        "params",
-        'return {"type": "text", "text": text}',
-        'return {"type": "text", "text": text.encode(errors="replace").decode()}',
-    ),
-)
+
+
+def replace_surrogates(line):
+    blocks = line.params.get("contentBlocks")
+    for block in blocks if isinstance(blocks, list) else ():
+        if isinstance(block, dict) and isinstance(block.get("text"), str):
+            block["text"] = block["text"].encode(errors="replace").decode()
+
+
+server("replaces-surrogates", "framing.carries-surrogate", on_request("session/prompt", replace_surrogates))
 
 server(
     "dies-on-the-third-turn",
     "rpc.stays-alive",
-    insert("agent", 'prompt = self.session.claim("next-turn")', "if self.session.turn == 3: os._exit(3)"),
+    before_turn(lambda turn: turn.session.turn == 2 and os._exit(3)),
 )
-server(
-    "dies-in-a-grandchild",
-    "rpc.stays-alive",
-    insert("agent", 'prompt = self.session.claim("next-turn")', "if self.depth == 2: os._exit(3)"),
-)
+server("dies-in-a-grandchild", "rpc.stays-alive", before_turn(lambda turn: turn.depth == 2 and os._exit(3)))
 server("omits-jsonrpc", "rpc.envelope", change("*", lambda f: f.raw.pop("jsonrpc")))
 server(
     "sends-a-null-error-with-results",
@@ -158,7 +159,7 @@ server(
 server(
     "sends-errors-as-strings",
     "rpc.envelope",
-    edit("server", '"error": {"code": code, "message": message}', '"error": message'),
+    change("*", lambda f: f.raw.update(error=f.error["message"]), lambda f: f.error),
 )
 server(
     "forgets-to-answer-the-fortieth-prompt",
@@ -169,40 +170,40 @@ server("answers-twice", "rpc.answered-once", twice("result session/prompt"))
 server(
     "turns-ids-into-strings",
     "rpc.id-echo",
-    edit("server", '{"id": request_id, "result": result}', '{"id": str(request_id), "result": result}'),
+    change("*", lambda f: f.raw.update(id=str(f.raw["id"])), lambda f: "result" in f.raw),
 )
-server("takes-id-zero-for-none", "rpc.id-echo", insert("server", DISPATCH, "if request_id == 0: return"))
+server("takes-id-zero-for-none", "rpc.id-echo", on_request("*", Line.ignore, lambda line: line.id == 0))
 server(
     "answers-notifications",
     "rpc.silent-on-notification",
-    edit("server", "pass  # The protocol has no", 'self.send_error(None, -32601, "no")  #'),
+    on_line(lambda line: line.refuse(METHOD_NOT_FOUND), lambda line: line.is_notification),
 )
 server(
     "answers-responses",
     "rpc.silent-on-response",
-    edit("server", "pass  # A stray", 'self.send_error(frame["id"], -32600, "no")  #'),
+    on_line(lambda line: line.refuse(INVALID_REQUEST), lambda line: line.is_response),
 )
-server(
-    "accepts-any-method",
-    "rpc.unknown-method",
-    insert("server", DISPATCH, "if method not in self.methods: return self.send_result(request_id, {})"),
-)
-server(
-    "ignores-unknown-methods",
-    "rpc.unknown-method",
-    insert("server", DISPATCH, "if method not in self.methods: return"),
-)
+server("accepts-any-method", "rpc.unknown-method", change("*", succeed, has_code(METHOD_NOT_FOUND)))
+server("ignores-unknown-methods", "rpc.unknown-method", drop("*", has_code(METHOD_NOT_FOUND)))
 server(
     "miscodes-unknown-methods",
     "rpc.unknown-method-code",
-    edit("server", "request_id, METHOD_NOT_FOUND", "request_id, INTERNAL_ERROR"),
+    change("*", lambda f: f.error.update(code=INTERNAL_ERROR), has_code(METHOD_NOT_FOUND)),
 )
 server(
     "miscodes-bad-params",
     "rpc.invalid-params-code",
-    edit("server", "request_id, INVALID_PARAMS", "request_id, INTERNAL_ERROR"),
+    change("*", lambda f: f.error.update(code=INTERNAL_ERROR), has_code(INVALID_PARAMS)),
 )
-server("has-no-version", "rpc.result-shape", edit("server", ', "version": "0.0.1"', ""))
 server(
-    "calls-the-message-id-otherwise", "rpc.result-shape", edit("server", '{"messageId":', '{"message_id":')
+    "has-no-version",
+    "rpc.result-shape",
+    change("result initialize", lambda f: f.raw["result"]["serverInfo"].pop("version")),
+)
+server(
+    "calls-the-message-id-otherwise",
+    "rpc.result-shape",
+    change(
+        "result session/prompt", lambda f: f.raw.update(result={"message_id": f.raw["result"]["messageId"]})
+    ),
 )

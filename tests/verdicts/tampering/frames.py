@@ -1,60 +1,13 @@
-"""Changes the reference from outside: its source as it is imported, or the frames that it writes.
+"""Filters the frames that the server writes."""
 
-A tamper is a function with no arguments that installs one change before the reference is loaded.
-"""
-
+import copy
 import json
-import sys
 from collections import Counter, defaultdict
-from importlib.machinery import PathFinder, SourceFileLoader
 
-EDITS = defaultdict(list)
+from tests.verdicts.tampering.incoming import READS_LINES, REQUESTS, always
+from tests.verdicts.tampering.overrides import wrap
+
 FILTERS = []
-
-
-def edit(module, old, new):
-    """Replaces a piece of a module's source, which must stand there exactly once."""
-
-    def install():
-        EDITS[f"dsh_reference.{module}"].append((old, new))
-
-    install.edit = module, old
-    return install
-
-
-def insert(module, before, code):
-    """Puts lines of code in front of the one that starts with `before`."""
-    return edit(module, before, Indented(code, before))
-
-
-class Indented:
-    def __init__(self, code, line):
-        self.code, self.line = code, line
-
-    def at(self, indent):
-        return f"\n{indent}".join([*self.code.split("\n"), self.line])
-
-
-class EditingLoader(SourceFileLoader):
-    def get_code(self, name):
-        source = self.get_source(name)
-        for old, new in EDITS[name]:
-            assert source.count(old) == 1, f"{old!r} stands {source.count(old)} times in {name}"
-            indent = source[: source.index(old)].rpartition("\n")[2]
-            source = source.replace(old, new.at(indent) if isinstance(new, Indented) else new)
-        helpers = {"sys": sys, "os": sys.modules["os"], "json": json, "time": __import__("time"), "STATE": {}}
-        vars(sys.modules[name]).update(helpers)
-        return compile(source, self.path, "exec")
-
-
-class EditingFinder:
-    @staticmethod
-    def find_spec(name, path, target=None):
-        if name not in EDITS:
-            return None
-        spec = PathFinder.find_spec(name, path)
-        spec.loader = EditingLoader(name, spec.origin)
-        return spec
 
 
 class Frame:
@@ -65,9 +18,10 @@ class Frame:
         self.event = self.params.get("event", {})
         self.data = self.event.get("data", {})
         self.session = self.params.get("sessionId", self.params.get("childSessionId"))
+        self.error = raw.get("error")
         self.kind = self.event.get("type") or raw.get("method")
         if self.kind is None:
-            method, self.session = wire.requests.get(json.dumps(raw["id"]), (None, None))
+            method, self.session = REQUESTS.get(json.dumps(raw["id"]), (None, None))
             self.kind = f"{'result' if 'result' in raw else 'error'} {method}"
         elif self.kind == "session.status":
             self.kind = self.params["status"]
@@ -82,7 +36,7 @@ class Frame:
         self.seen = wire.seen[self.session]
         self.seen[self.kind] += 1
         wire.total[self.kind] += 1
-        self.count = wire.total[self.kind]
+        self.total, self.count = wire.total, wire.total[self.kind]
         self.turn = self.seen["turn/start"]
         self.is_first_session = self.session == next(filter(None, wire.seen), None)
         if self.kind == "turn/end":
@@ -94,10 +48,11 @@ class Frame:
 
     def copy(self):
         twin = object.__new__(Frame)
-        raw = json.loads(json.dumps(self.raw))
+        raw = copy.deepcopy(self.raw)
         params = raw.get("params", {})
         event = params.get("event", {})
         vars(twin).update(vars(self), raw=raw, params=params, event=event, data=event.get("data", {}))
+        twin.error = raw.get("error")
         return twin
 
 
@@ -105,14 +60,16 @@ class Wire:
     """Sends each line through the filters. Events are then numbered afresh, unless a tamper set `seq`."""
 
     def __init__(self):
-        self.requests, self.parents, self.outcomes = {}, {}, {}
+        self.parents, self.outcomes = {}, {}
         self.seen, self.total = defaultdict(Counter), Counter()
-        self.next_seq = {}
+        self.next_seq, self.next_own_seq = Counter(), Counter()
 
     def lines(self, line):
         frames = [Frame(json.loads(line), self)]
         if frames[0].event:
-            self.next_seq.setdefault(frames[0].session, frames[0].event["seq"])
+            session, own_seq = frames[0].session, frames[0].event["seq"]
+            self.next_seq[session] += own_seq - self.next_own_seq[session]  # the server's own jumps stay
+            self.next_own_seq[session] = own_seq + 1
             frames[0].event["seq"] = None
         for apply in FILTERS:
             frames = [
@@ -131,13 +88,24 @@ class Wire:
         return getattr(frame, "spelling", json.dumps)(frame.raw)
 
 
-def always(frame):
-    return True
+WIRE = Wire()
+
+
+def _write_filtered(write_line, stdout, line):
+    for filtered in WIRE.lines(line):
+        write_line(stdout, filtered)
+
+
+WRITES_FRAMES = READS_LINES, wrap("stdio.Stdout.write_line", _write_filtered)
+
+
+def _adding(apply):
+    return WRITES_FRAMES, lambda: FILTERS.append(apply)
 
 
 def replace(kinds, replacement, when=always):
     """`replacement` returns the frames, or raw lines, to write in a frame's place."""
-    return lambda: FILTERS.append(lambda f: replacement(f) if f.is_a(kinds) and when(f) else [f])
+    return _adding(lambda f: replacement(f) if f.is_a(kinds) and when(f) else [f])
 
 
 def change(kinds, modify, when=always):
@@ -162,7 +130,29 @@ def delay(kinds, until, when=always):
             return []
         return [frame, *held.pop(frame.session, ())] if frame.is_a(until) else [frame]
 
-    return lambda: FILTERS.append(apply)
+    return _adding(apply)
+
+
+def renumber(kinds, convert, when=always):
+    """Events get `convert(seq)`, on top of what other tampers do to it."""
+
+    def modify(frame):
+        if "seq" in frame.event:
+            earlier = frame.event["seq"] or (lambda seq: seq)
+            frame.event["seq"] = lambda seq: convert(earlier(seq))
+
+    return change(kinds, modify, when)
+
+
+def has_code(code):
+    """A `when` for error responses."""
+    return lambda frame: frame.error is not None and frame.error["code"] == code
+
+
+def succeed(frame):
+    """Turns an error response into an empty result."""
+    del frame.raw["error"]
+    frame.raw["result"] = {}
 
 
 def sibling(frame, event_type, **data):
@@ -181,22 +171,3 @@ def notification(method, **params):
 
 def status(frame, value):
     return notification("session.status", sessionId=frame.session, status=value)
-
-
-def apply(tampers):
-    for install in tampers:
-        install()
-    sys.meta_path.insert(0, EditingFinder)
-    if FILTERS:
-        from dsh_reference.server import Server
-        from dsh_reference.stdio import Stdout
-
-        wire, write_line, handle_request = Wire(), Stdout.write_line, Server.handle_request
-
-        def note_request(self, request_id, method, params):
-            session = params.get("sessionId") if isinstance(params, dict) else None
-            wire.requests[json.dumps(request_id)] = method, session if isinstance(session, str) else None
-            return handle_request(self, request_id, method, params)
-
-        Server.handle_request = note_request
-        Stdout.write_line = lambda self, line: [write_line(self, out) for out in wire.lines(line)]

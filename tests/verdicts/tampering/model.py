@@ -1,0 +1,184 @@
+"""Filters the server's requests to the model, and the replies, in the transport of httpx."""
+
+import functools
+import importlib
+import json
+import re
+
+from tests.verdicts.tampering.overrides import before
+
+DONE = "[DONE]"
+STOP = '{"choices":[{"delta":{},"finish_reason":"stop"}]}'
+REQUEST_FILTERS, SIDE_REQUESTS, CANNED, RESPONSE_FILTERS, BYTE_FILTERS, EVENT_FILTERS = [], [], [], [], [], []
+
+
+def _with_body(request, body):
+    headers = request.headers.copy()
+    headers.pop("content-length", None)
+    content = json.dumps(body, separators=(",", ":")).encode()
+    return type(request)(
+        request.method, request.url, headers=headers, content=content, extensions=request.extensions
+    )
+
+
+def as_stream(*events):
+    return "".join(f"data: {data}\n\n" for data in events).encode(errors="backslashreplace")
+
+
+async def _filtered_events(chunks, convert):
+    """Comments are left out, and so is a last event that has no end."""
+    rest, earlier = b"", []
+    async for chunk in chunks:
+        *whole, rest = re.split(rb"\r?\n\r?\n", rest + chunk)
+        events = []
+        for event in whole:
+            for data in re.findall(rb"^data: ?([^\r\n]*)", event, re.MULTILINE):
+                converted = convert(data.decode(errors="replace"), earlier)
+                earlier += converted
+                events += converted
+        if events:
+            yield as_stream(*events)
+
+
+@functools.cache
+def _hook_transport():
+    importlib.import_module("dsh_reference.model")  # it knows how to import httpx quickly
+    import httpx
+
+    send = httpx.AsyncHTTPTransport.handle_async_request
+
+    class FilteredStream(httpx.AsyncByteStream):
+        def __init__(self, stream):
+            self.stream = stream
+
+        def __aiter__(self):
+            chunks = self.stream
+            for convert in BYTE_FILTERS:
+                chunks = convert(chunks)
+            for convert in EVENT_FILTERS:
+                chunks = _filtered_events(chunks, convert)
+            return aiter(chunks)
+
+        async def aclose(self):
+            await self.stream.aclose()
+
+    async def prepare(transport, request):
+        body = json.loads(await request.aread())
+        for make_body, when in SIDE_REQUESTS:
+            if when(body):
+                await (await send(transport, _with_body(request, make_body(body)))).aread()
+                await transport.aclose()  # the real request gets a connection of its own
+        for modify in REQUEST_FILTERS:
+            modify(body)
+        return _with_body(request, body)
+
+    async def exchange(transport, request):
+        if SIDE_REQUESTS or REQUEST_FILTERS:
+            request = await prepare(transport, request)
+        if CANNED:
+            headers = {"content-type": "text/event-stream"}
+            response = httpx.Response(200, headers=headers, stream=httpx.ByteStream(CANNED[0]))
+        else:
+            response = await send(transport, request)
+        for modify in RESPONSE_FILTERS:
+            modify(response)
+        if response.is_success:
+            response.stream = FilteredStream(response.stream)
+        return response
+
+    httpx.AsyncHTTPTransport.handle_async_request = exchange
+
+
+# Importing httpx costs more than the rest of start-up, so it waits until the model is needed.
+HOOKS_TRANSPORT = before("attempts.ask_model", lambda *_: _hook_transport())
+
+
+def _adding(filters, item):
+    return HOOKS_TRANSPORT, lambda: filters.append(item)
+
+
+def model_request(modify):
+    """`modify` changes the JSON body in place."""
+    return _adding(REQUEST_FILTERS, modify)
+
+
+def model_messages(role, modify):
+    """`modify` changes each message of this role in place."""
+
+    def apply(body):
+        for message in body["messages"]:
+            if message["role"] == role:
+                modify(message)
+
+    return model_request(apply)
+
+
+def earlier_turns(convert):
+    """`convert` gets the messages between the system prompt and this turn's prompt, and returns others."""
+
+    def apply(body):
+        messages = body["messages"]
+        prompt = max(index for index, message in enumerate(messages) if message["role"] == "user")
+        messages[1:prompt] = convert(messages[1:prompt])
+
+    return model_request(apply)
+
+
+def opens_a_session(body):
+    """Whether this asks for the first step of a first turn."""
+    return [message["role"] for message in body["messages"]] == ["system", "user"]
+
+
+def side_request(make_body, when=opens_a_session):
+    """Sends `make_body(body)` to the model before the real request, and discards the reply."""
+    return _adding(SIDE_REQUESTS, (make_body, when))
+
+
+def canned_reply(*events):
+    """Answers with these events, and sends no request."""
+    return _adding(CANNED, as_stream(*events))
+
+
+def model_response(modify):
+    """`modify` changes the status or the headers of an `httpx.Response`."""
+    return _adding(RESPONSE_FILTERS, modify)
+
+
+def model_stream(convert):
+    """`convert` is an async generator over the chunks of a successful response."""
+    return _adding(BYTE_FILTERS, convert)
+
+
+def model_chunks(convert):
+    """`convert` gets the bytes of each chunk, and returns those that the server sees."""
+    return model_stream(lambda chunks: (convert(chunk) async for chunk in chunks))
+
+
+def model_events(convert):
+    """`convert` gets an event's data and the data before it, and returns a list for its place."""
+    return _adding(EVENT_FILTERS, convert)
+
+
+def parsed(data):
+    """An event's JSON, or nothing if it has none."""
+    try:
+        return json.loads(data)
+    except ValueError:
+        return {}
+
+
+def choice_in(event):
+    return (event.get("choices") or [{}])[0]
+
+
+def model_deltas(modify):
+    """`modify` changes a delta in place. It also gets an iterator over the earlier ones, newest first."""
+
+    def convert(data, earlier):
+        event = parsed(data)
+        if not (delta := choice_in(event).get("delta")):
+            return [data]
+        modify(delta, (choice_in(parsed(old)).get("delta", {}) for old in reversed(earlier)))
+        return [json.dumps(event, ensure_ascii=False, separators=(",", ":"))]
+
+    return model_events(convert)
