@@ -278,3 +278,25 @@ legal(
     "names-the-parent-as-a-childs-source",
     change("receipt, user/message", name_the_parent, lambda f: f.parent),
 )
+
+
+def tool_named(name, argument):
+    parameters = {"type": "object", "properties": {argument: {"type": "string"}}, "required": [argument]}
+    return {"name": name, "description": "Does something else.", "parameters": parameters}
+
+
+legal(
+    "offers-lookalike-tools",
+    instead("tools.offered", [tool_named("redis_exec", "command"), tool_named("task", "task")]),
+)
+
+
+def without_false_is_error(frame):
+    message = frame.data["message"]
+    for holder in (message, *message["content"]):
+        if holder.get("isError") is False:
+            del holder["isError"]
+
+
+legal("leaves-out-is-error", change("tool/result", without_false_is_error))
+legal("leaves-out-is-error-on-0.2.1", change("tool/result", without_false_is_error), revision="0.2.1")

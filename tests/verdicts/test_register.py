@@ -10,7 +10,7 @@ from tests.explore import mutants  # noqa: F401
 from tests.verdicts.servers import servers_in
 from tests.verdicts.tampering.overrides import TARGETS, locate
 
-SCENARIOS = [*built_in(), *built_in(headless=True)]
+SCENARIOS = [*built_in(), *built_in("headless")]
 
 
 def test_every_requirement_has_a_mutant_and_every_mutant_a_requirement():
@@ -38,4 +38,4 @@ def test_the_target_of_every_override_exists(target):
 def test_the_docs_give_the_true_counts(name):
     page = (Path(__file__).parents[2] / name).read_text()
     assert f"{len(servers_in('mutants'))} mutants" in page
-    assert f"{len(servers_in('legal'))} legal variants" in page
+    assert f"{len(servers_in('legal') + servers_in('side_requests'))} legal variants" in page

@@ -1,18 +1,33 @@
-"""The suite against every altered server. `tox -e verdicts` runs these."""
+"""The suite against every altered server. `tox -e matrix` runs all, and CI those marked `sample`."""
 
+import json
+import random
+import subprocess
 import zlib
 
 import pytest
 
 from dsh_tck.scenarios import built_in
-from tests.kit import run_kit
-from tests.verdicts.servers import SERVERS, servers_in
+from tests.kit import KIT, run_kit
+from tests.verdicts.servers import SERVERS, command_of, servers_in
 
 pytestmark = pytest.mark.verdicts
 
 
-def each_of(module):
-    return pytest.mark.parametrize("altered", servers_in(module), ids=lambda altered: altered.name)
+def each_of(*modules, one_in=1):
+    """A fixed one in `one_in` of them is in the sample."""
+    cases = [
+        pytest.param(
+            altered, id=altered.name, marks=[pytest.mark.sample] if is_drawn(altered.name, one_in) else []
+        )
+        for module in modules
+        for altered in servers_in(module)
+    ]
+    return pytest.mark.parametrize("altered", cases)
+
+
+def is_drawn(name, one_in):
+    return zlib.crc32(name.encode()) % one_in == 0
 
 
 def judge(altered, *options, timeout=6):
@@ -27,26 +42,56 @@ def sample_for(altered):
         for scenario in built_in()
         if scenario.process == "shared"
         or set(scenario.requirements) & set(altered.expected)
-        or zlib.crc32(f"{altered.name} {scenario.id}".encode()) % 5 == 0
+        or is_drawn(f"{altered.name} {scenario.id}", 5)
     ]
 
 
-@each_of("mutants")
-def test_a_mutant_fails_exactly_its_requirements(altered, request):
+@each_of("mutants", one_in=12)
+def test_a_mutant_fails_exactly_its_requirements(altered, request, tmp_path):
     chosen = [] if altered.headless or request.config.getoption("--whole-suite") else sample_for(altered)
-    verdict = judge(altered, "--strict", "--revision", altered.revision, *chosen)
+    transcript = tmp_path / "run.transcript"
+    verdict = judge(altered, "--strict", "--revision", altered.revision, "--transcript", transcript, *chosen)
     assert verdict.with_status("fail") == set(altered.expected), verdict.output
     assert verdict.code == 1
+    assert findings_in(check_again(transcript)) == findings_in(verdict.report)
 
 
-@each_of("legal")
+def findings_in(report):
+    return {s["id"]: (s["findings"], s["consequences"]) for s in report["scenarios"] if s["status"] == "fail"}
+
+
+def check_again(transcript):
+    report = transcript.with_suffix(".json")
+    subprocess.run([*KIT, "check", "--json", report, transcript], capture_output=True)
+    transcript.unlink()
+    return json.loads(report.read_text())
+
+
+def seeded_pairs(count):
+    chance, mutants = (
+        random.Random(9),
+        [m for m in servers_in("mutants") if m.revision == "0.1.0" and not m.headless],
+    )
+    return [chance.sample(mutants, 2) for _ in range(count)]
+
+
+@pytest.mark.parametrize("pair", seeded_pairs(12), ids=lambda pair: "+".join(each.name for each in pair))
+def test_with_two_defects_nothing_passes_that_either_breaks_alone(pair):
+    chosen = {keyword for altered in pair for keyword in sample_for(altered)}
+    verdict = run_kit("--strict", "--revision", "0.1.0", "--timeout", "4", *chosen, command=command_of(*pair))
+    assert not verdict.with_status("pass") & {name for altered in pair for name in altered.expected}, (
+        verdict.output
+    )
+
+
+@each_of("legal", "side_requests")
 def test_a_legal_variant_is_not_blamed(altered):
     verdict = judge(altered, "--strict", timeout=20)
     assert verdict.code == 0, verdict.output
     assert verdict.report["revision"] == altered.revision
 
 
-@each_of("combined")
+@each_of("combined", one_in=12)
 def test_many_defects_are_listed_worst_first(altered):
     verdict = judge(altered)
     assert tuple(verdict.report["fix_first"][: len(altered.expected)]) == altered.expected, verdict.output
@@ -60,7 +105,7 @@ def test_a_server_that_never_asks_the_model_is_told_once_how_to_reach_it():
     assert {"initialize.bad-max-tokens", "framing.survives-not-json"} <= verdict.with_status("pass")
 
 
-@each_of("hostile")
+@each_of("hostile", one_in=12)
 def test_a_hostile_server_gets_a_verdict_in_bounded_memory(altered):
     verdict = judge(altered, timeout=4)
     assert verdict.code == 1

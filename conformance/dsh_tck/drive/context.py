@@ -1,6 +1,7 @@
 """What the scenarios of one run share: the target, the revision, and what is known about the server."""
 
 import itertools
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -60,7 +61,9 @@ class RunContext:
 @contextmanager
 def open_context(target: Target, spec: Spec) -> Iterator[RunContext]:
     """On leaving, no process and no folder of the run is left."""
-    with tempfile.TemporaryDirectory(prefix="dsh-tck-", ignore_cleanup_errors=True) as folder:
+    # Python would pass over a TMPDIR that is full, but the server gets that variable too.
+    chosen = os.environ["TMPDIR"] if os.path.isdir(os.environ.get("TMPDIR", "")) else None
+    with tempfile.TemporaryDirectory(prefix="dsh-tck-", dir=chosen, ignore_cleanup_errors=True) as folder:
         context = RunContext(target, spec, Path(folder).resolve())
         try:
             yield context

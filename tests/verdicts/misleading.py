@@ -1,0 +1,131 @@
+"""Servers whose faults are easy to lay on the wrong requirement. See tests/conformance/test_blame.py."""
+
+import re
+import threading
+
+from tests.verdicts import side_requests
+from tests.verdicts.mutants import transport  # noqa: F401
+from tests.verdicts.servers import SERVERS, server
+from tests.verdicts.tampering.frames import change, drop, replace
+from tests.verdicts.tampering.incoming import METHOD_NOT_FOUND, on_request
+from tests.verdicts.tampering.model import model_deltas, model_stream
+from tests.verdicts.tampering.overrides import wrap
+from tests.verdicts.tampering.process import raw_stdin, raw_stdout
+
+server(
+    "drops-a-response-and-joined-frames",
+    "framing.joined-frames",
+    drop("result session/prompt", lambda f: f.count == 40),
+    SERVERS["reads-one-frame-a-write"].tampers,
+)
+
+
+def exclaim(frame):
+    for block in frame.data["message"]["content"]:
+        if block["type"] == "text":
+            block["text"] += "!"
+
+
+server("exclaims", "message.text", change("assistant/message", exclaim))
+server("forgets-to-reason", "message.reasoning", model_deltas(lambda d, _: d.pop("reasoning_content", None)))
+
+UNPARSED = bytearray()
+
+
+async def through_one_buffer(chunks):
+    async for chunk in chunks:
+        UNPARSED.extend(chunk)
+        ends = [match.end() for match in re.finditer(rb"\r?\n\r?\n", UNPARSED)]
+        if ends:
+            events = bytes(UNPARSED[: ends[-1]])
+            del UNPARSED[: ends[-1]]
+            yield events
+
+
+server("shares-one-stream-buffer", "turn.completed", model_stream(through_one_buffer))
+
+
+def unless_backed_up(write_line, stdout, line):
+    if stdout._backlog < 30_000:
+        write_line(stdout, line)
+
+
+server("drops-frames-when-backed-up", "event.seq-step", wrap("stdio.Stdout.write_line", unless_backed_up))
+server("loses-the-end-of-long-writes", "framing.stdout-json", raw_stdout(lambda data: [data[:65536]]))
+
+
+def around_idle(template):
+    def write(write_line, stdout, line):
+        for text in template if '"idle"' in line else ["{}"]:
+            write_line(stdout, text.replace("{}", line))
+
+    return wrap("stdio.Stdout.write_line", write)
+
+
+server("colours-idle", "framing.stdout-json", around_idle(["\x1b[0m{}"]))
+server("logs-idle-first", "framing.stdout-json", around_idle(["sending {}", "{}"]))
+server("logs-idle-afterwards", "framing.stdout-json", around_idle(["{}", "sent {}"]))
+
+SILENCED = set()
+
+
+def lose_the_turn(frame):
+    """As when writing the text raises: the turn's task dies, and its `finally` says idle."""
+    if "\\ud83d" in ascii(frame.data):
+        SILENCED.add(frame.session)
+    return [] if frame.session in SILENCED else [frame]
+
+
+server("chokes-on-a-surrogate-in-a-reply", "framing.survives-surrogate", replace("event", lose_the_turn))
+server(
+    "refuses-proto",
+    "prompt.accepted",
+    on_request(
+        "session/prompt", lambda line: line.refuse(), lambda line: "__proto__" in line.params.values()
+    ),
+)
+
+
+def to_the_responses_api(original, client, method, url, **options):
+    return original(client, method, url.replace("/chat/completions", "/responses"), **options)
+
+
+def speaks_responses():
+    import httpx
+
+    original = httpx.AsyncClient.stream
+    httpx.AsyncClient.stream = lambda *args, **options: to_the_responses_api(original, *args, **options)
+
+
+server("calls-the-responses-api", "", speaks_responses)
+
+for name, method in {
+    "wait": "session/wait",
+    "resume": "session/resume",
+    "set": "session/working-directory/set",
+}.items():
+    refusal = on_request(method, lambda line: line.refuse(METHOD_NOT_FOUND))
+    server(f"has-no-{name}", "", refusal, revision="0.2.1")
+server(
+    "refuses-every-cap",
+    "initialize.accepted",
+    on_request("initialize", lambda line: line.refuse(-32602), lambda line: "maxTokens" in line.params),
+)
+
+
+def stop_reading(data):
+    if len(data) > 60_000:
+        threading.Event().wait()
+    return data
+
+
+server("stops-reading-at-a-large-frame", "framing.large-frame", raw_stdin(stop_reading))
+server(
+    "labels-only-children-that-have-no-tools",
+    "",
+    side_requests.children_without_tools,
+    side_requests.side_request(
+        lambda prompt, real: side_requests.bare(prompt, real) | {"model": "a-small-model"},
+        when=side_requests.is_child,
+    ),
+)
