@@ -85,6 +85,15 @@ def test_a_tool_that_the_settings_name_is_used(tmp_path):
     assert verdict.scenario("subagent.one-child")["status"] == "skip"
 
 
+def test_the_argument_of_a_named_tool_is_not_guessed(tmp_path):
+    settings = tmp_path / "dsh-tck.toml"
+    settings.write_text('[tools]\nshell = "bash"\n')
+    verdict = run("names-its-arguments-otherwise", "tool.shell", cwd=tmp_path)
+    assert verdict.code == 0 and "set tools.shell-argument" in verdict.scenario("tool.shell")["reason"]
+    settings.write_text(settings.read_text() + 'shell-argument = "line"\n')
+    assert status(run("names-its-arguments-otherwise", "tool.shell", cwd=tmp_path), "tool.output") == "pass"
+
+
 def test_doubt_about_a_side_request_is_untested_until_a_setting_resolves_it(tmp_path):
     verdict = run("labels-only-children-that-have-no-tools", "subagent.one-child")
     assert verdict.with_status("fail") == set() and status(verdict, "subagent.runs") == "untested"

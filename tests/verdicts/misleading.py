@@ -1,5 +1,6 @@
 """Servers whose faults are easy to lay on the wrong requirement. See tests/conformance/test_blame.py."""
 
+import json
 import re
 import threading
 
@@ -8,7 +9,7 @@ from tests.verdicts.mutants import transport  # noqa: F401
 from tests.verdicts.servers import SERVERS, server
 from tests.verdicts.tampering.frames import change, drop, replace
 from tests.verdicts.tampering.incoming import METHOD_NOT_FOUND, on_request
-from tests.verdicts.tampering.model import model_deltas, model_stream
+from tests.verdicts.tampering.model import model_deltas, model_request, model_stream
 from tests.verdicts.tampering.overrides import wrap
 from tests.verdicts.tampering.process import raw_stdin, raw_stdout
 
@@ -128,4 +129,23 @@ server(
         lambda prompt, real: side_requests.bare(prompt, real) | {"model": "a-small-model"},
         when=side_requests.is_child,
     ),
+)
+
+
+def with_other_arguments(body):
+    """Offers the shell with two required texts, of which the second is the command."""
+    texts = {name: {"type": "string"} for name in ("folder", "line")}
+    body["tools"][0]["function"]["parameters"] = {"properties": texts, "required": list(texts)}
+
+
+def read_the_line(original, settings, call):
+    arguments = json.loads(call["arguments"])
+    return original(settings, call | {"arguments": json.dumps({"command": arguments["line"]})})
+
+
+server(
+    "names-its-arguments-otherwise",
+    "",
+    model_request(with_other_arguments),
+    wrap("tools.parse_arguments", read_the_line),
 )

@@ -16,6 +16,7 @@ from dsh_tck.core.errors import UsageError
 from dsh_tck.core.wire import Json, member
 
 FILE_NAME = "dsh-tck.toml"
+TOOLS = ("shell", "subagent")
 NESTED_SUBAGENT = "nested-subagent"
 
 
@@ -127,6 +128,7 @@ def _server(document: Document, folder: Path) -> Target:
         jobs=int(data["jobs"]) if "jobs" in data else None,
         tools=_tools(document),
         files=_files(document),
+        tool_arguments={tool: name for tool in TOOLS if (name := member(data, "tools", f"{tool}-argument"))},
         side_requests=tuple(data.get("side-requests", ())),
     )
 
@@ -165,7 +167,7 @@ def _tools(document: Document) -> dict[str, str | None]:
         if tools.get(tool) is False:
             cause = f"capabilities requires {capability}, but tools.{tool} is false; drop one of them"
             raise document.error(("capabilities",), cause)
-    return {tool: None if name is False else name for tool, name in tools.items()}
+    return {tool: None if name is False else name for tool, name in tools.items() if tool in TOOLS}
 
 
 def _files(document: Document) -> dict[str, str]:

@@ -31,6 +31,8 @@ class Target:
     """The text of files to place in the throwaway home, by relative path."""
     side_requests: tuple[str, ...] = ()
     """A model request is a side request if its model is one of these, or its system or user text has one."""
+    tool_arguments: Mapping[str, str] = field(default_factory=dict)
+    """The argument that takes the command or the child's prompt, where the user gives it."""
 
     @cached_property
     def masker(self) -> Masker:

@@ -5,9 +5,10 @@ Only `bash` and `subagent` with the official arguments, or the tools that the se
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from dsh_fake_llm import Reply, Tool
+from dsh_tck.config.target import Target
 from dsh_tck.core.prompt import PLAIN_TEXT, Command, Delegation, InvalidCall, Prompt
 from dsh_tck.core.wire import Json, clip, member
 from dsh_tck.drive.context import RunContext
@@ -40,10 +41,15 @@ def _required(tool: Tool) -> list[str]:
     return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
 
 
-def _main_argument(capability: str, tool: Tool) -> str:
-    usual = (name for name in _MAIN_ARGUMENTS[capability] if name in _properties(tool))
-    required = (name for name in _required(tool) if name != "description")
-    return next(usual, None) or next(required, _MAIN_ARGUMENTS[capability][0])
+def _main_argument(capability: str, tool: Tool, target: Target) -> str | None:
+    """The one that takes the command or the child's prompt. None if more than one could."""
+    if capability in target.tool_arguments:
+        return target.tool_arguments[capability]
+    usual = [name for name in _MAIN_ARGUMENTS[capability] if name in _properties(tool)]
+    others = [name for name in _required(tool) or _properties(tool) if name != "description"]
+    if usual or not others:
+        return (usual or _MAIN_ARGUMENTS[capability])[0]
+    return None if others[1:] else others[0]
 
 
 def _takes_the_official_arguments(capability: str, tool: Tool) -> bool:
@@ -52,18 +58,30 @@ def _takes_the_official_arguments(capability: str, tool: Tool) -> bool:
     return is_text and set(_required(tool)) <= {name, "description"}
 
 
-def discover(offered: Iterable[Tool], names: Mapping[str, str | None]) -> dict[str, Tool]:
-    """The tool of each capability. `names` are from the settings, where None says that there is none."""
+def discover(offered: Iterable[Tool], target: Target) -> dict[str, Tool]:
+    """The tool of each capability that the kit is sure how to call."""
     by_name, found = {tool.name: tool for tool in offered}, {}
     for capability, official in _OFFICIAL_NAME.items():
-        name = names.get(capability, official)
-        tool = None if name is None else by_name.get(name)
-        if tool is not None and (capability in names or _takes_the_official_arguments(capability, tool)):
-            found[capability] = tool
+        name = target.tools.get(capability, official)
+        if name is None or name not in by_name:
+            continue
+        is_vouched_for = capability in target.tools or _takes_the_official_arguments(
+            capability, by_name[name]
+        )
+        if is_vouched_for and _main_argument(capability, by_name[name], target):
+            found[capability] = by_name[name]
     return found
 
 
+def offers_the_named_tool(capability: str, context: RunContext) -> bool:
+    return any(tool.name == context.target.tools.get(capability) for tool in context.facts.offered or ())
+
+
 def why_missing(capability: str, context: RunContext) -> str:
+    if offers_the_named_tool(capability, context):
+        return (
+            f"the kit cannot tell the main argument of the {capability} tool; set tools.{capability}-argument"
+        )
     reason = f"the server offers no {capability} tool"
     lookalikes = [t.name for t in context.facts.offered or () if re.search(_LOOKALIKE[capability], t.name)]
     if capability in context.target.tools or not lookalikes:
@@ -91,7 +109,7 @@ class Tools:
 
     def _arguments(self, capability: str, main: Json) -> dict[str, Json]:
         tool = self._tool(capability)
-        name, properties = _main_argument(capability, tool), _properties(tool)
+        name, properties = _main_argument(capability, tool, self._context.target) or "", _properties(tool)
         if capability == "shell" and isinstance(main, str) and member(properties, name, "type") == "array":
             main = ["sh", "-c", main]
         # Some servers want a description although their schema does not require it.

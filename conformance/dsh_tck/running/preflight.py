@@ -80,7 +80,7 @@ def facts_of(play: Play) -> Facts:
         facts = replace(
             facts,
             offered=request.tools,
-            tools=discover(request.tools, context.target.tools),
+            tools=discover(request.tools, context.target),
             shapes=replace(facts.shapes, conversation=Shape.of(request, script), side=side),
             streams_deltas=prompt.turn is not None and any(m.streamed_text for m in prompt.turn.messages),
         )

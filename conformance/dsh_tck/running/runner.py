@@ -12,17 +12,17 @@ from anyio.abc import TaskGroup, TaskStatus
 import dsh_spec
 from dsh_spec import Requirement, Spec
 from dsh_tck.config.files import open_output
-from dsh_tck.config.settings import NESTED_SUBAGENT
 from dsh_tck.config.setup import Setup
 from dsh_tck.core import transcript_file
 from dsh_tck.drive import system
 from dsh_tck.drive.context import RunContext, open_context
-from dsh_tck.drive.tools import NO_NESTING, why_missing
+from dsh_tck.drive.tools import why_missing
 from dsh_tck.judge.causes import blames_a_stimulus, weigh
 from dsh_tck.judge.detection import detect
 from dsh_tck.judge.judge import Judge, judge_transcript
 from dsh_tck.judge.outcome import Outcome
 from dsh_tck.running import preflight
+from dsh_tck.running.capabilities import lacks
 from dsh_tck.running.play import Play, playing
 from dsh_tck.running.pool import HOST, LONG_WAIT_SECONDS, play_together
 from dsh_tck.running.verdict import Results, requirements_of
@@ -171,28 +171,10 @@ class Runner:
 
     def results(self, weighed: Sequence[Outcome], suite: str, seconds: float) -> Results:
         subject = self.setup.command_line(self.setup.target.command)
-        requirements, objections = self.requirements(weighed), list(self._lacks(weighed))
+        requirements, objections = self.requirements(weighed), list(lacks(self.setup, self.context, weighed))
         return Results(
             subject, self.spec, self.detection, requirements, weighed, suite, seconds, self._notes, objections
         )
-
-    def _lacks(self, outcomes: Sequence[Outcome]) -> Iterator[str]:
-        """What the settings require of the server, and it does not offer."""
-        facts, required = self.context.facts, self.setup.settings.capabilities
-        if facts.offered is None:
-            return  # no model request arrived, which is reported already
-        named = {capability: name for capability, name in self.setup.target.tools.items() if name}
-        needed = {"subagent" if capability == NESTED_SUBAGENT else capability for capability in required}
-        for capability in sorted({*named, *needed} - facts.tools.keys()):
-            if capability in named:
-                yield f"The settings name the {capability} tool {named[capability]}, which the server lacks."
-            else:
-                yield (
-                    f"The settings require the capability {capability}, but the server offers no such tool."
-                    f" If it has an unusual name, set tools.{capability}."
-                )
-        if NESTED_SUBAGENT in required and any(outcome.reason == NO_NESTING for outcome in outcomes):
-            yield f"The settings require the capability {NESTED_SUBAGENT}, but {NO_NESTING}."
 
 
 @contextmanager
