@@ -3,8 +3,9 @@ from contextlib import suppress
 
 from dsh_reference.values import Refusal
 from tests.verdicts.servers import server
-from tests.verdicts.tampering.frames import change, drop, succeed
+from tests.verdicts.tampering.frames import change, drop, has_code, succeed
 from tests.verdicts.tampering.hooks import on_load
+from tests.verdicts.tampering.incoming import INTERNAL_ERROR
 from tests.verdicts.tampering.overrides import after, before, returning, wrap
 
 
@@ -77,7 +78,7 @@ control("waits-for-ever-when-idle", "wait.until-idle", wrap("server.Server.wait"
 control(
     "waits-for-nobody",
     "wait.unknown",
-    change("error session/wait", succeed, lambda f: "is open" in f.error["message"]),
+    change("error session/wait", succeed, has_code(INTERNAL_ERROR)),
 )
 control(
     "drops-waiters-at-shutdown",

@@ -79,13 +79,25 @@ server(
 )
 
 
-def end_a_short_read(data):
-    if len(data) < 8 and b"\r" not in data and not data.endswith(b"\n"):
-        return data + b"\n"
-    return data
+def end_at_a_short_read():
+    """Takes a short read for a whole frame, and drops the rest of its line."""
+    is_dropping = False
+
+    def convert(data):
+        nonlocal is_dropping
+        is_short = len(data) < 8 and b"\r" not in data
+        if is_dropping:
+            _, line_feed, data = data.partition(b"\n")
+            is_dropping = not line_feed
+        if is_short and data and not data.endswith(b"\n"):
+            is_dropping = True
+            return data + b"\n"
+        return data
+
+    return raw_stdin(convert)
 
 
-server("takes-a-read-for-a-frame", "framing.split-frames", raw_stdin(end_a_short_read))
+server("takes-a-read-for-a-frame", "framing.split-frames", end_at_a_short_read())
 server(
     "chokes-on-cr",
     "framing.crlf",

@@ -25,18 +25,48 @@ def as_stream(*events):
     return "".join(f"data: {data}\n\n" for data in events).encode(errors="backslashreplace")
 
 
+def parsed(data):
+    """An event's JSON, or nothing if it has none."""
+    try:
+        return json.loads(data)
+    except ValueError:
+        return {}
+
+
+def choice_in(event):
+    return (event.get("choices") or [{}])[0]
+
+
+def _events_in(stream):
+    return [
+        data.decode(errors="replace") for data in re.findall(rb"^data: ?([^\r\n]*)", stream, re.MULTILINE)
+    ]
+
+
+def _has_content(data):
+    delta = choice_in(parsed(data)).get("delta", {})
+    return any(delta.get(name) for name in ("content", "reasoning_content", "tool_calls"))
+
+
+def _is_whole(events):
+    if events[-1:] != [DONE]:
+        return False
+    documents = [parsed(data) for data in events[:-1]]
+    if not all(document and "error" not in document for document in documents):
+        return False
+    has_finished = any(choice_in(document).get("finish_reason") for document in documents)
+    return has_finished and any(map(_has_content, events))
+
+
 async def _filtered_events(chunks, convert):
     """Comments are left out, and so is a last event that has no end."""
     rest, earlier = b"", []
     async for chunk in chunks:
         *whole, rest = re.split(rb"\r?\n\r?\n", rest + chunk)
-        events = []
-        for event in whole:
-            for data in re.findall(rb"^data: ?([^\r\n]*)", event, re.MULTILINE):
-                converted = convert(data.decode(errors="replace"), earlier)
-                earlier += converted
-                events += converted
-        if events:
+        count = len(earlier)
+        for data in _events_in(b"\n".join(whole)):
+            earlier += convert(data, earlier)
+        if events := earlier[count:]:
             yield as_stream(*events)
 
 
@@ -62,24 +92,36 @@ def _hook_transport():
         async def aclose(self):
             await self.stream.aclose()
 
-    async def prepare(transport, request):
-        body = json.loads(await request.aread())
-        for make_body, when in SIDE_REQUESTS:
-            if when(body):
-                await (await send(transport, _with_body(request, make_body(body)))).aread()
-                await transport.aclose()  # the real request gets a connection of its own
-        for modify in REQUEST_FILTERS:
-            modify(body)
-        return _with_body(request, body)
+    def streaming(data):
+        headers = {"content-type": "text/event-stream"}
+        return httpx.Response(200, headers=headers, stream=httpx.ByteStream(data))
+
+    async def failure_of(transport, side_request):
+        """A response that fails as this one did, or None."""
+        response = await send(transport, side_request)
+        if not response.is_success:
+            return response
+        events = _events_in(await response.aread())
+        await transport.aclose()  # the real request gets a connection of its own
+        if _is_whole(events):
+            return None
+        return streaming(as_stream(*(data for data in events if not _has_content(data))))
+
+    async def respond(transport, request):
+        if SIDE_REQUESTS or REQUEST_FILTERS:
+            body = json.loads(await request.aread())
+            for make_body, when in SIDE_REQUESTS:
+                if when(body) and (
+                    failure := await failure_of(transport, _with_body(request, make_body(body)))
+                ):
+                    return failure
+            for modify in REQUEST_FILTERS:
+                modify(body)
+            request = _with_body(request, body)
+        return streaming(CANNED[0]) if CANNED else await send(transport, request)
 
     async def exchange(transport, request):
-        if SIDE_REQUESTS or REQUEST_FILTERS:
-            request = await prepare(transport, request)
-        if CANNED:
-            headers = {"content-type": "text/event-stream"}
-            response = httpx.Response(200, headers=headers, stream=httpx.ByteStream(CANNED[0]))
-        else:
-            response = await send(transport, request)
+        response = await respond(transport, request)
         for modify in RESPONSE_FILTERS:
             modify(response)
         if response.is_success:
@@ -130,7 +172,10 @@ def opens_a_session(body):
 
 
 def side_request(make_body, when=opens_a_session):
-    """Sends `make_body(body)` to the model before the real request, and discards the reply."""
+    """Sends `make_body(body)` to the model before each attempt at the real request.
+
+    Its reply is discarded. If it fails, the attempt fails in the same way.
+    """
     return _adding(SIDE_REQUESTS, (make_body, when))
 
 
@@ -157,18 +202,6 @@ def model_chunks(convert):
 def model_events(convert):
     """`convert` gets an event's data and the data before it, and returns a list for its place."""
     return _adding(EVENT_FILTERS, convert)
-
-
-def parsed(data):
-    """An event's JSON, or nothing if it has none."""
-    try:
-        return json.loads(data)
-    except ValueError:
-        return {}
-
-
-def choice_in(event):
-    return (event.get("choices") or [{}])[0]
 
 
 def model_deltas(modify):

@@ -9,8 +9,12 @@ def raw_stdin(convert):
     """`convert` gets the bytes of each read, and returns those that the server sees."""
 
     def read(original, fd, size):
-        data = original(fd, size)
-        return convert(data) if fd == 0 and data else data
+        if fd != 0:
+            return original(fd, size)
+        while data := original(fd, size):
+            if converted := convert(data):  # an empty read would mean the end of stdin
+                return converted
+        return b""
 
     return wrap("os.read", read)
 
