@@ -56,7 +56,7 @@ class ScenarioState:
         known = dsh_spec.catalogue().get(stimulus.requirement or "")
         if finding.requirement in _DIRECT_EFFECTS:
             return _after(finding, stimulus, stimulus.requirement)
-        if stimulus.excuse or known is None or known.level != "MUST" or self.is_cleanup(finding):
+        if stimulus.excuse or known is None or known.level != "MUST":
             return _after(finding, stimulus, stimulus.excuse)
         return _after(finding, stimulus, known.id)
 

@@ -151,7 +151,10 @@ class Calls:
         elif self._notified and not key:
             report(None, "rpc.silent-on-notification", "no answer to a notification", got)
         else:
-            call = alike[0] if alike else waiting[0] if len(waiting) == 1 else None
+            call = alike[0] if alike else None
+            # An error with no id is more likely about a line that the server could not read.
+            if call is None and len(waiting) == 1 and not (key is None and waiting[0].method == "shutdown"):
+                call = waiting[0]
             expected = f"id {show(call.id)}" if call else "the id of a pending request"
             report(None, "rpc.id-echo", expected, got)
             return call
