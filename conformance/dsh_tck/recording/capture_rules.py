@@ -6,6 +6,7 @@ followed from its first event or its next `idle`, and what comes before that is 
 
 from dsh_spec import Spec
 from dsh_tck.core.wire import Frame, member, objects, show, string
+from dsh_tck.judge.rules.family import Child
 from dsh_tck.judge.rules.inbox import from_user
 from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.judge.rules.session import SessionRules
@@ -21,7 +22,7 @@ class Receipts:
 
     def __init__(self) -> None:
         self.paired = self.accepted = self.run = 0
-        self.owed: dict[str, int] = {}
+        self.missing: dict[str, int] = {}
         """The ids of results that have no receipt yet, and where each result stands."""
         self.ran_without: set[str] = set()
         self._early: dict[str, None] = {}
@@ -31,11 +32,11 @@ class Receipts:
         if message_id in self._early:
             del self._early[message_id]
             self.paired += 1
-        elif len(self.owed) < MAX_UNPAIRED:
-            self.owed[message_id] = at
+        elif len(self.missing) < MAX_UNPAIRED:
+            self.missing[message_id] = at
 
     def receipt(self, message_id: str) -> None:
-        if self.owed.pop(message_id, None) is not None:
+        if self.missing.pop(message_id, None) is not None:
             self.paired += 1
             return
         if len(self._early) == 2 * MAX_UNPAIRED:  # a child's receipts have no result
@@ -44,7 +45,7 @@ class Receipts:
 
     def ran(self, message_id: str | None) -> None:
         self.run += 1
-        if message_id in self.owed:
+        if message_id in self.missing:
             self.ran_without.add(message_id)
 
 
@@ -104,10 +105,9 @@ class CaptureRules(LongRules):
         if type(params) is not dict:
             return True
         if method == "subagent.started":
-            return (parent := string(params.get("parentSessionId"))) is None or self.knows(parent)
+            return self._follows_start(params)
         if method == "subagent.finished":
-            child = string(params.get("childSessionId"))
-            return child is None or (self.knows(child) and self.session(child).id in self.family.children)
+            return self._follows_finish(params)
         session_id = params.get("sessionId")
         if type(session_id) is not str or session_id in self.sessions or self.knows(session_id):
             return True
@@ -123,6 +123,27 @@ class CaptureRules(LongRules):
             self._running_unfollowed.discard(session_id)
         return status == "idle" or is_first_event
 
+    def _follows_start(self, params: Frame) -> bool:
+        parent, child = string(params.get("parentSessionId")), string(params.get("childSessionId"))
+        if parent is None or self.knows(parent):
+            return True
+        if child is not None and self.knows(child):  # a child can be followed before its parent is
+            self.family.reopen(self.session(child), parent)
+        return False
+
+    def _follows_finish(self, params: Frame) -> bool:
+        parent, child = string(params.get("parentSessionId")), string(params.get("childSessionId"))
+        if child is None:
+            return True
+        if not self.knows(child):
+            return False
+        session, at = self.session(child), self.ledger.at
+        if child in self.family.children:
+            return True
+        # The start of this run was cut off. The child may run again.
+        self.family.children[child] = Child(parent, at, finished_at=at, turns_at_finish=session.turns_started)
+        return False
+
     def finish_capture(self, *, shut_down: bool, complete: bool) -> None:
         """`shut_down`: it ends with the answer to `shutdown`. `complete`: the server had no more to say."""
         self.finish(overdue=complete)
@@ -131,7 +152,7 @@ class CaptureRules(LongRules):
         if receipts.paired:
             ledger.exercised.add("prompt.receipt")
         all_are_due = self.from_start and (complete or receipts.run >= receipts.accepted)
-        for message_id, at in receipts.owed.items():
+        for message_id, at in receipts.missing.items():
             if all_are_due or message_id in receipts.ran_without:
                 expected = f"agent/inbox/spliced with inserted[].id {show(message_id)}"
                 ledger.report(None, "prompt.receipt", expected, "no receipt", at)

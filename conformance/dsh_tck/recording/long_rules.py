@@ -54,7 +54,7 @@ class LongRules(Rules):
         lifecycle, child = session.lifecycle, self.family.children.get(session.id)
         if lifecycle.status != "idle" or lifecycle.turn is not None or session.inbox.waiting:
             return False
-        if session.id in self.family._finished_unseen:  # judged at the end
+        if session.id in self.family.empty_runs:  # judged at the end
             return False
         if child is not None:
             return child.finished_at is not None and 0 < child.turns_at_finish == session.turns_started

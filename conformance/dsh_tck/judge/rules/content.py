@@ -21,7 +21,7 @@ class StepContent:
         self._open_calls: list[ToolUse] = []
         self._abandoned_calls: list[ToolUse] = []
         self.last_blocks: Json = None
-        """The content of the session's last non-empty assistant message."""
+        """The content of the last non-empty assistant message; for a child, of its latest run."""
 
     @property
     def has_deltas(self) -> bool:
@@ -72,7 +72,11 @@ class StepContent:
         turn.tools.append(use)
         self._open_calls.append(use)
 
-    def is_straggler(self, data: Frame) -> bool:
+    def open_tools(self) -> set[str | None]:
+        """The names of the calls that have no result yet."""
+        return {string(use.name) for use in self._open_calls}
+
+    def takes_late_result(self, data: Frame) -> bool:
         """Takes a result whose step has ended, which was reported then."""
         return not self._open_calls and self._settle(self._abandoned_calls, data) is not None
 

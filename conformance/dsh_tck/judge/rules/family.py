@@ -1,4 +1,7 @@
-"""Parents and children: `subagent.started` and `subagent.finished`."""
+"""Parents and children: `subagent.started` and `subagent.finished`.
+
+The two enclose one run of a child, which may have several turns. A finished child may run again.
+"""
 
 from dataclasses import dataclass
 
@@ -11,8 +14,13 @@ STATUS_OF_OUTCOME = {"completed": "ok", "error": "error"}
 
 @dataclass(slots=True)
 class Child:
+    """A child's latest run."""
+
     parent: str | None
     started_at: int
+    is_plain: bool = False
+    """A `subagent` call started it, which asks for no more than a completed turn."""
+    turns_at_start: int = 0
     finished_at: int | None = None
     turns_at_finish: int = 0
     unsourced_text: str = ""
@@ -34,7 +42,8 @@ class Family:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self.children: dict[str, Child] = {}
-        self._finished_unseen: dict[str, int] = {}
+        self.empty_runs: dict[str, int] = {}
+        """Where a child finished with no turn. That is too early only if a turn follows."""
 
     def root_of(self, session: str) -> str:
         seen = {session}
@@ -46,8 +55,9 @@ class Family:
     def started(self, child: SessionRules, parent: SessionRules | None) -> None:
         report = self._ledger.report
         self._ledger.exercised.update(("subagent.started-first", "subagent.started-once"))
-        if child.id in self.children:
-            report(child.id, "subagent.started-once", "one subagent.started", f"another for {show(child.id)}")
+        is_plain = parent is not None and parent.content.open_tools() == {"subagent"}
+        if (earlier := self.children.get(child.id)) is not None:
+            self._started_again(child, earlier, parent.id if parent else None, is_plain=is_plain)
             return
         if child.first_frame_at is not None:
             expected = "subagent.started before this frame of the child"
@@ -57,7 +67,32 @@ class Family:
             if parent is child or (parent.first_frame_at is None and parent.id not in self.children):
                 report(child.id, "subagent.parent", "the session that delegated", show(parent.id))
         child.origin = "other"
-        self.children[child.id] = Child(parent.id if parent else None, self._ledger.at)
+        self.children[child.id] = Child(parent.id if parent else None, self._ledger.at, is_plain)
+
+    def _started_again(
+        self, child: SessionRules, earlier: Child, parent: str | None, *, is_plain: bool
+    ) -> None:
+        report = self._ledger.report
+        if earlier.finished_at is None:
+            actual = f"another for {show(child.id)}, which has not finished"
+            report(child.id, "subagent.started-once", "one subagent.started for one run", actual)
+            return
+        if is_plain:
+            actual = f"{show(child.id)} again"
+            report(child.id, "subagent.started-once", "a new child for a new subagent call", actual)
+        self._judge_parent(child.id, earlier, parent)
+        self.reopen(child, earlier.parent)
+
+    def reopen(self, child: SessionRules, parent: str | None) -> None:
+        """Starts another run of a finished child."""
+        self._judge_empty_run(child)
+        self.children[child.id] = Child(parent, self._ledger.at, turns_at_start=child.turns_started)
+        child.reopen()
+
+    def _judge_parent(self, session: str, child: Child, parent: str | None) -> None:
+        if None not in (parent, child.parent) and parent != child.parent:
+            expected = f"{show(child.parent)}, as in subagent.started"
+            self._ledger.report(session, "subagent.parent", expected, show(parent))
 
     def finished(self, session: SessionRules, params: Frame) -> None:
         report, lifecycle = self._ledger.report, session.lifecycle
@@ -71,23 +106,21 @@ class Family:
         child = self.children.setdefault(session.id, Child(parent, self._ledger.at))
         if agent is not None and agent != session.id:
             report(session.id, "subagent.agent-id", f"agentId {show(session.id)}", show(agent))
-        if None not in (parent, child.parent) and parent != child.parent:
-            report(
-                session.id, "subagent.parent", f"{show(child.parent)}, as in subagent.started", show(parent)
-            )
+        self._judge_parent(session.id, child, parent)
         if child.finished_at is not None and child.turns_at_finish == session.turns_started:
             report(session.id, "subagent.finished", "one subagent.finished for one run", "a second one")
         child.finished_at, child.turns_at_finish = self._ledger.at, session.turns_started
         if self._ledger.closing:
             return
+        has_run = session.turns_started > child.turns_at_start
         if lifecycle.turn is not None and lifecycle.turn.idle_at is None:
             self._too_early(session.id, self._ledger.at)
-        elif lifecycle.turn is None and lifecycle.last_turn is not None:
+        elif lifecycle.turn is None and lifecycle.last_turn is not None and has_run:
             self._judge_outcome(session, lifecycle.last_turn.outcome, params)
         elif lifecycle.turn is None and params.get("status") == "ok":
             self._too_early(session.id, self._ledger.at)
         elif lifecycle.turn is None:
-            self._finished_unseen[session.id] = self._ledger.at  # too early only if a turn follows
+            self.empty_runs[session.id] = self._ledger.at
 
     def _too_early(self, child: str, at: int) -> None:
         expected = "the child's turn/end first"
@@ -98,6 +131,9 @@ class Family:
     def _judge_outcome(self, session: SessionRules, outcome: str | None, params: Frame) -> None:
         self._ledger.exercised.update(("subagent.status", "subagent.last-message"))
         status, wanted = params.get("status"), STATUS_OF_OUTCOME.get(outcome or "")
+        stopped_otherwise = string(params.get("stopReason")) not in (None, "completed")
+        if outcome == "completed" and stopped_otherwise and not self.children[session.id].is_plain:
+            wanted = None  # a workflow may ask for more, such as structured output
         if wanted is not None and status in ("ok", "error") and status != wanted:
             self._ledger.report(
                 session.id, "subagent.status", f"{show(wanted)} after {outcome}", show(status)
@@ -108,7 +144,11 @@ class Family:
         elif type(reported) is list and _gist(last) != _gist(reported):
             self._ledger.report(session.id, "subagent.last-message", *contrast(_gist(last), _gist(reported)))
 
+    def _judge_empty_run(self, session: SessionRules) -> None:
+        at = self.empty_runs.pop(session.id, None)
+        if at is not None and session.turns_started > self.children[session.id].turns_at_start:
+            self._too_early(session.id, at)
+
     def finish(self, sessions: dict[str, SessionRules]) -> None:
-        for child, at in self._finished_unseen.items():
-            if sessions[child].turns_started:
-                self._too_early(child, at)
+        for child in list(self.empty_runs):
+            self._judge_empty_run(sessions[child])

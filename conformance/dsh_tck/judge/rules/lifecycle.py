@@ -1,7 +1,7 @@
 """Status, turns and steps of one session.
 
 Invariants: at most one turn and one step are open. When a start is missing, the next event that
-needs it opens it, and the start is forgiven if it comes late. A number is accepted if it is either
+needs it opens it, and a late start is not reported again. A number is accepted if it is either
 the right one or the one that the server announced, so one miscount is one finding.
 """
 
@@ -191,7 +191,7 @@ class Lifecycle:
             return turn
         self._report("step.scope", f"{event_type} inside a step", "no step is open")
         if turn is None and self.last_turn is not None and whole(named_turn) == turns.announced:
-            return self.last_turn  # a straggler, not the start of a turn
+            return self.last_turn  # a late event, not the start of a turn
         if turn is None:
             turn, self._turn_start_missing = self._enter_turn(whole(named_turn)), True
         if whole(named_step) != self.step_number.announced or not self.step_number.counted:

@@ -32,8 +32,8 @@ class SessionRules:
         self.next_seq: int | None = None
         self.first_seq: tuple[int, int] | None = None
         """The number, and where it stands."""
-        self.first_gap_at: int | None = None
-        """Where `seq` first skipped ahead."""
+        self._reopened: tuple[int, int | None] | None = None
+        """Where the latest further run of this child was announced, and `next_seq` at that point."""
         self.directory_changes = self._runs_started = 0
 
     def event(self, event_type: str | None, event: Frame) -> None:
@@ -64,12 +64,23 @@ class SessionRules:
             if self.origin == "new" or (self.origin == "root" and seq <= 0):
                 self._judge_first_seq()
         elif seq > self.next_seq:
-            self.first_gap_at = self.first_gap_at or self._ledger.at
-            actual = f"seq {seq}: the frames in between were lost, or the count skips"
-            self._report("event.seq-step", f"seq {self.next_seq}", actual)
+            if self._reopened_at() is None:  # reopening a log adds events that are not sent
+                actual = f"seq {seq}: the frames in between were lost, or the count skips"
+                self._report("event.seq-step", f"seq {self.next_seq}", actual)
         elif seq != self.next_seq:
             self._report("event.seq-step", f"seq {self.next_seq}", f"seq {seq}")
         self.next_seq = seq + 1
+
+    def reopen(self) -> None:
+        """Another run of this child starts."""
+        self._reopened = self._ledger.at, self.next_seq
+        self.content.last_blocks = None
+
+    def _reopened_at(self) -> int | None:
+        """Where it was reopened, if no event has come since."""
+        if self._reopened is not None and self._reopened[1] == self.next_seq:
+            return self._reopened[0]
+        return None
 
     def _judge_first_seq(self) -> None:
         if self.first_seq is not None:
@@ -129,13 +140,15 @@ class SessionRules:
         self.directory_changes += 1
 
     def _tool_result(self, data: Frame) -> None:
-        if not self.content.is_straggler(data):
+        if not self.content.takes_late_result(data):
             self.lifecycle.scope("tool/result", data)
             self.content.tool_result(data)
 
     def finish(self, *, overdue: bool) -> None:
         self.lifecycle.finish()
         self.inbox.finish(overdue=overdue)
+        if overdue and self.next_seq is not None and (at := self._reopened_at()) is not None:
+            self._report("subagent.started-once", "a run after this subagent.started", "none", at)
         if overdue and self.lifecycle.owes_idle and not self.inbox.waiting:
             self.lifecycle.idle_is_overdue("no idle")
         elif overdue and self.lifecycle.turn is None and self.inbox.waiting:
