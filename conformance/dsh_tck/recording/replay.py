@@ -96,8 +96,10 @@ def _replay_capture(source: Source, spec: Spec, complete: bool) -> Replay:
         gaps.append(
             f"starts in mid-session, so the order of {judge.unfollowed_frames:,} frames is not judged"
         )
-    if judge.receipts.owed and not ledger.has(None, "prompt.receipt"):
-        gaps.append(f"lacks the receipt of {len(judge.receipts.owed):,} prompts, which a cut may have taken")
+    if judge.receipts.missing and not ledger.has(None, "prompt.receipt"):
+        gaps.append(
+            f"lacks the receipt of {len(judge.receipts.missing):,} prompts, which a cut may have taken"
+        )
         ledger.exercised.discard("prompt.receipt")
     return Replay(judge, gaps)
 
