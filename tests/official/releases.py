@@ -7,16 +7,25 @@ import sys
 import venv
 from pathlib import Path
 
+import pytest
+
 REVISION_OF = {
     "0.1.0rc6": "0.1.0",
     "0.1.0rc7": "0.1.0",
     "0.1.1rc1": "0.1.0",
+    "0.1.2a3": "0.1.2",
     "0.1.2rc1": "0.1.2",
     "0.1.5rc1": "0.1.5",
     "0.2.1rc2": "0.2.1",
 }
+SAMPLE = ("0.1.1rc1", "0.2.1rc2")
 CORDIS_CONFIG = Path(__file__).with_name("official-0.1.0.cordis.yml")
 INSTALL_ROOT = Path(os.environ.get("DSH_OFFICIAL_DIR", Path(__file__).parents[2] / ".official"))
+
+
+def param(release, *others):
+    """Test parameters that start with a release. `-m sample` selects those of the two in SAMPLE."""
+    return pytest.param(release, *others, marks=[pytest.mark.sample] if release in SAMPLE else [])
 
 
 @functools.cache

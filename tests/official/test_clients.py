@@ -40,13 +40,17 @@ def tool_results(model):
 
 @pytest.mark.parametrize(
     ("release", "options"),
-    [("0.1.1rc1", {"runtime_bin": DSH_REF}), ("0.1.5rc1", {"dsh_bin": DSH_REF, "reasoning_effort": "low"})],
+    [
+        releases.param("0.1.1rc1", {"runtime_bin": DSH_REF}),
+        releases.param("0.1.5rc1", {"dsh_bin": DSH_REF, "reasoning_effort": "low"}),
+    ],
 )
 def test_a_client_runs_a_tool_and_a_subagent(tmp_path, model, release, options):
     assert drive(release, tmp_path, model, **options) == {"turns": FIRST_TURNS}
     assert tool_results(model) == ["42\n", "the child's answer"]
 
 
+@pytest.mark.sample
 def test_the_latest_client_also_changes_directory_and_resumes(tmp_path, model):
     (inner := tmp_path / "inner").mkdir()
     assert drive("0.2.1rc2", tmp_path, model, dsh_bin=DSH_REF) == {

@@ -11,7 +11,7 @@ from tests.official import releases
 pytestmark = pytest.mark.official
 
 MATRIX = tomllib.loads(Path(__file__).with_name("matrix.toml").read_text())
-CELLS = [(release, profile) for release in releases.REVISION_OF for profile in MATRIX[release]]
+CELLS = [releases.param(release, profile) for release in releases.REVISION_OF for profile in MATRIX[release]]
 
 
 @pytest.mark.parametrize(("release", "profile"), CELLS)
@@ -26,7 +26,7 @@ def test_a_release_is_detected_and_fails_only_its_known_defects(release, profile
     assert skipped - set(expected.get("may_skip", ())) == set(expected.get("skips", ()))
 
 
-@pytest.mark.parametrize("release", ["0.2.1rc2"])
+@pytest.mark.parametrize("release", [releases.param("0.2.1rc2")])
 def test_the_headless_profile_passes(release):
     verdict = run_kit("--headless", "--strict", command=releases.command(release, "headless"))
     assert verdict.code == 0, verdict.output
@@ -34,7 +34,9 @@ def test_the_headless_profile_passes(release):
     assert verdict.with_status("skip") == set()
 
 
-@pytest.mark.parametrize(("release", "wrong_revision"), [("0.1.5rc1", "0.1.0"), ("0.1.1rc1", "0.2.1")])
+@pytest.mark.parametrize(
+    ("release", "wrong_revision"), [releases.param("0.1.5rc1", "0.1.0"), releases.param("0.1.1rc1", "0.2.1")]
+)
 def test_a_release_fails_under_another_revision(release, wrong_revision):
     verdict = run_kit(
         "--revision", wrong_revision, "-k", "prompt.one-turn", command=releases.command(release)

@@ -2,13 +2,13 @@ import shutil
 
 import pytest
 
-from tests.official.releases import command
+from tests.official.releases import command, param
 from tests.snapshots.support import CHILDREN, snapshot
 
 pytestmark = pytest.mark.official
 
 
-@pytest.mark.parametrize("release", ["0.1.1rc1", "0.2.1rc2"])
+@pytest.mark.parametrize("release", [param("0.1.1rc1"), param("0.2.1rc2")])
 def test_a_second_run_is_the_same(tmp_path, release):
     shutil.copy(CHILDREN, tmp_path)
     for options in (["--update"], []):
