@@ -116,6 +116,8 @@ class CaptureRules(LongRules):
             self._running_unfollowed.add(session_id)
         elif is_first_event and session_id in self._running_unfollowed:
             self.session(session_id).status("running")
+        elif is_first_event and not self.sessions and not self.unfollowed_frames:
+            self.session(session_id).lifecycle.status_in_doubt = True  # the cut may have taken `running`
         elif status == "idle":
             self.session(session_id).origin = "other"
             self.session(session_id).status("running")

@@ -52,7 +52,7 @@ class Lifecycle:
         self._open_turn, self._close_turn, self._close_step = open_turn, close_turn, close_step
         self.status: str | None = None
         self.idle_at = -1
-        self._status_in_doubt = False  # after a violation, either status may come next
+        self.status_in_doubt = False  # after a violation, either status may come next
         self.turn: Turn | None = None
         self.last_turn: Turn | None = None
         self.owes_idle = False
@@ -62,12 +62,12 @@ class Lifecycle:
         self._turn_start_missing = self._step_start_missing = False
 
     def running(self, *, had_more_to_do: bool) -> None:
-        if self.status == "running" and not self._status_in_doubt:
+        if self.status == "running" and not self.status_in_doubt:
             if self.owes_idle and not had_more_to_do:
                 self.idle_is_overdue("the next status is running")
             else:
                 self._report("status.alternates", "idle after running", "running twice in a row")
-        self.status, self._status_in_doubt, self.owes_idle = "running", False, False
+        self.status, self.status_in_doubt, self.owes_idle = "running", False, False
 
     def idle(self) -> None:
         self._ledger.exercised.update(IDLE_RULES)
@@ -76,10 +76,10 @@ class Lifecycle:
             # Whether turn/end is late or missing shows only later.
             if self.turn.idle_at is None and not self._ledger.closing:
                 self.turn.idle_at = self._ledger.at
-        elif self.status != "running" and not self._status_in_doubt:
+        elif self.status != "running" and not self.status_in_doubt:
             actual = "idle twice in a row" if self.status else "idle as the first status"
             self._report("status.alternates", "running before idle", actual)
-        self.status, self._status_in_doubt, self.owes_idle = "idle", self.turn is not None, False
+        self.status, self.status_in_doubt, self.owes_idle = "idle", self.turn is not None, False
 
     def unreadable_status(self) -> None:
         """Takes it for the status that was due; the schema has reported it."""
@@ -105,10 +105,10 @@ class Lifecycle:
 
     def _enter_turn(self, number: int | None) -> Turn:
         if self.status != "running":
-            if not self._status_in_doubt:
+            if not self.status_in_doubt:
                 actual = f"turn/start while {self.status}" if self.status else "turn/start before any status"
                 self._report("status.running-before-turn", "status running first", actual)
-            self.status, self._status_in_doubt = "running", True
+            self.status, self.status_in_doubt = "running", True
         counter = self.turn_number
         if self.last_turn is None and self.may_continue_old_turns and number is not None and number > 1:
             counter.counted = counter.announced = number - 1
