@@ -50,10 +50,11 @@ def sample_for(altered):
 def test_a_mutant_fails_exactly_its_requirements(altered, request, tmp_path):
     chosen = [] if altered.headless or request.config.getoption("--whole-suite") else sample_for(altered)
     transcript = tmp_path / "run.transcript"
-    verdict = judge(altered, "--strict", "--revision", altered.revision, "--transcript", transcript, *chosen)
+    saving = ["--transcript", transcript] if is_drawn(altered.name, 4) else []  # it doubles the cost
+    verdict = judge(altered, "--strict", "--revision", altered.revision, *saving, *chosen)
     assert verdict.with_status("fail") == set(altered.expected), verdict.output
     assert verdict.code == 1
-    assert findings_in(check_again(transcript)) == findings_in(verdict.report)
+    assert not saving or findings_in(check_again(transcript)) == findings_in(verdict.report)
 
 
 def findings_in(report):

@@ -133,7 +133,7 @@ def _left_open(rules: LongRules) -> list[str]:
     pending = (
         call for call in rules.calls.pending.values() if call.method not in ("shutdown", "session/wait")
     )
-    running = (session for session in rules.sessions.values() if session.lifecycle.owes_idle)
+    running = (session for session in rules.sessions.values() if session.lifecycle.expects_idle)
     gaps = []
     for requirement, missing in (
         ("rpc.answered", [f"the answer to {show(call.method)}" for call in pending]),

@@ -1,7 +1,7 @@
 """Status, turns and steps of one session.
 
 Invariants: at most one turn and one step are open. When a start is missing, the next event that
-needs it opens it, and the start is forgiven if it comes late. A number is accepted if it is either
+needs it opens it, and a late start is not reported again. A number is accepted if it is either
 the right one or the one that the server announced, so one miscount is one finding.
 """
 
@@ -52,22 +52,22 @@ class Lifecycle:
         self._open_turn, self._close_turn, self._close_step = open_turn, close_turn, close_step
         self.status: str | None = None
         self.idle_at = -1
-        self._status_in_doubt = False  # after a violation, either status may come next
+        self.status_in_doubt = False  # after a violation, either status may come next
         self.turn: Turn | None = None
         self.last_turn: Turn | None = None
-        self.owes_idle = False
+        self.expects_idle = False
         self.may_continue_old_turns = True
         self.turn_number, self.step_number = Counter(), Counter()
         self.step_is_open = False
         self._turn_start_missing = self._step_start_missing = False
 
     def running(self, *, had_more_to_do: bool) -> None:
-        if self.status == "running" and not self._status_in_doubt:
-            if self.owes_idle and not had_more_to_do:
+        if self.status == "running" and not self.status_in_doubt:
+            if self.expects_idle and not had_more_to_do:
                 self.idle_is_overdue("the next status is running")
             else:
                 self._report("status.alternates", "idle after running", "running twice in a row")
-        self.status, self._status_in_doubt, self.owes_idle = "running", False, False
+        self.status, self.status_in_doubt, self.expects_idle = "running", False, False
 
     def idle(self) -> None:
         self._ledger.exercised.update(IDLE_RULES)
@@ -76,10 +76,10 @@ class Lifecycle:
             # Whether turn/end is late or missing shows only later.
             if self.turn.idle_at is None and not self._ledger.closing:
                 self.turn.idle_at = self._ledger.at
-        elif self.status != "running" and not self._status_in_doubt:
+        elif self.status != "running" and not self.status_in_doubt:
             actual = "idle twice in a row" if self.status else "idle as the first status"
             self._report("status.alternates", "running before idle", actual)
-        self.status, self._status_in_doubt, self.owes_idle = "idle", self.turn is not None, False
+        self.status, self.status_in_doubt, self.expects_idle = "idle", self.turn is not None, False
 
     def unreadable_status(self) -> None:
         """Takes it for the status that was due; the schema has reported it."""
@@ -105,16 +105,16 @@ class Lifecycle:
 
     def _enter_turn(self, number: int | None) -> Turn:
         if self.status != "running":
-            if not self._status_in_doubt:
+            if not self.status_in_doubt:
                 actual = f"turn/start while {self.status}" if self.status else "turn/start before any status"
                 self._report("status.running-before-turn", "status running first", actual)
-            self.status, self._status_in_doubt = "running", True
+            self.status, self.status_in_doubt = "running", True
         counter = self.turn_number
         if self.last_turn is None and self.may_continue_old_turns and number is not None and number > 1:
             counter.counted = counter.announced = number - 1
         if not counter.advance(number):
             self._report("turn.numbering", f"turn {counter.counted}", f"turn {number}")
-        self.step_number, self.owes_idle = Counter(), False
+        self.step_number, self.expects_idle = Counter(), False
         self.turn = self._open_turn(number)
         return self.turn
 
@@ -136,7 +136,7 @@ class Lifecycle:
         reason = data.get("reason")
         turn.ended_at, turn.error = self._ledger.at, member(reason, "error")
         turn.outcome = string(member(reason, "kind")) or string(reason)
-        self.owes_idle = self.status == "running"
+        self.expects_idle = self.status == "running"
         self._ledger.exercised.update(TURN_RULES)
         self._leave_turn(turn)
 
@@ -191,7 +191,7 @@ class Lifecycle:
             return turn
         self._report("step.scope", f"{event_type} inside a step", "no step is open")
         if turn is None and self.last_turn is not None and whole(named_turn) == turns.announced:
-            return self.last_turn  # a straggler, not the start of a turn
+            return self.last_turn  # a late event, not the start of a turn
         if turn is None:
             turn, self._turn_start_missing = self._enter_turn(whole(named_turn)), True
         if whole(named_step) != self.step_number.announced or not self.step_number.counted:
