@@ -6,21 +6,22 @@ import pytest
 
 import dsh_tck
 from dsh_tck import Gate, NotOffered, Reply, ServerFault, Status, UsageError
-from dsh_tck.api.kit import open_kit
 from dsh_tck.api.server import driven
-from dsh_tck.api.setup import set_up
+from dsh_tck.config.setup import Options, set_up
+from dsh_tck.running.blocking import open_blocking_runner
 from tests.snapshots.support import REFERENCE, proxy
 
 
 @pytest.fixture(scope="module")
-def kit(tmp_path_factory):
-    with open_kit(set_up(REFERENCE, directory=tmp_path_factory.mktemp("settings"))) as opened:
+def runner(tmp_path_factory):
+    setup = set_up(Options(REFERENCE, directory=tmp_path_factory.mktemp("settings")))
+    with open_blocking_runner(setup) as opened:
         yield opened
 
 
 @pytest.fixture
-def server(kit):
-    with driven(kit, "test") as handle:
+def server(runner):
+    with driven(runner, "test") as handle:
         yield handle
 
 
@@ -119,8 +120,8 @@ def test_a_crash_is_raised_where_the_caller_waits_and_only_there():
     assert raised.value.report.fix_first == ["rpc.stays-alive"]
 
 
-def test_the_callers_exception_arrives_as_raised_and_ends_the_server(kit):
-    with pytest.raises(KeyError), driven(kit, "test") as server:
+def test_the_callers_exception_arrives_as_raised_and_ends_the_server(runner):
+    with pytest.raises(KeyError), driven(runner, "test") as server:
         server.session().send("Wait.", Reply("Held.", hold=Gate()))
         raise KeyError
     with pytest.raises(UsageError, match="has been shut down"):

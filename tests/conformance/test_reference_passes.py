@@ -1,7 +1,10 @@
+import json
+import subprocess
+
 import pytest
 
 import dsh_spec
-from tests.kit import REFERENCE, run_kit
+from tests.kit import KIT, REFERENCE, run_kit
 
 
 def assert_everything_passes(verdict, revision):
@@ -12,18 +15,37 @@ def assert_everything_passes(verdict, revision):
     }
 
 
+def statuses(report):
+    return {
+        part: {item["id"]: item["status"] for item in report[part]} for part in ("scenarios", "requirements")
+    }
+
+
+def assert_check_agrees(verdict, transcript):
+    report = transcript.with_name("checked.json")
+    command = [*KIT, "check", "--strict", "--json", report, transcript]
+    checked = subprocess.run(command, cwd=transcript.parent, capture_output=True, text=True)
+    assert checked.returncode == verdict.code, checked.stdout + checked.stderr
+    assert statuses(json.loads(report.read_text())) == statuses(verdict.report)
+
+
 @pytest.mark.parametrize("revision", dsh_spec.revisions())
-def test_each_revision_is_detected_and_passes_with_nothing_left_out(revision):
-    verdict = run_kit("--strict", command=[*REFERENCE, "--revision", revision])
+def test_each_revision_is_detected_and_passes_with_nothing_left_out(revision, tmp_path):
+    transcript = tmp_path / "transcript"
+    verdict = run_kit("--strict", "--transcript", transcript, command=[*REFERENCE, "--revision", revision])
     assert_everything_passes(verdict, revision)
     assert verdict.report["detection"]["source"] == "detected"
     assert len(verdict.report["scenarios"]) >= 100 and len(verdict.report["requirements"]) >= 70
+    assert_check_agrees(verdict, transcript)
 
 
 @pytest.mark.parametrize("revision", ["0.1.0", "0.2.1"])
-def test_the_headless_runner_passes(revision):
+def test_the_headless_runner_passes(revision, tmp_path):
+    transcript = tmp_path / "transcript"
     command = [*REFERENCE, "--revision", revision, "--profile", "headless"]
-    assert_everything_passes(run_kit("--strict", "--headless", command=command), revision)
+    verdict = run_kit("--strict", "--headless", "--transcript", transcript, command=command)
+    assert_everything_passes(verdict, revision)
+    assert_check_agrees(verdict, transcript)
 
 
 def test_isolation_changes_no_verdict():

@@ -3,25 +3,24 @@
 import functools
 import json
 
-import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dsh_spec
 from dsh_fake_llm import Reply
+from dsh_tck.config.settings import Settings
+from dsh_tck.config.setup import Options, Setup
 from dsh_tck.config.target import Target
 from dsh_tck.core import wire
+from dsh_tck.core.lines import Line
 from dsh_tck.core.secrets import Masker
-from dsh_tck.core.transcript import Entry
-from dsh_tck.drive.bench import open_bench
-from dsh_tck.judge import detection
+from dsh_tck.judge import detection, timeline
 from dsh_tck.judge.rules import Rules
-from dsh_tck.running.play import play_alone
-from dsh_tck.running.suite import Plan, Suite
+from dsh_tck.running.blocking import open_blocking_runner
+from dsh_tck.running.play import playing
 from dsh_tck.scenarios import Scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL
-from dsh_tck.verdict import timeline
 from tests.kit import REFERENCE
 
 WORDS = [
@@ -60,18 +59,16 @@ async def eventful(server):
 @functools.cache
 def real_transcript(revision):
     async def record():
-        target, scenario = (
-            Target((*REFERENCE, "--revision", revision)),
-            Scenario("eventful", "", (), eventful),
-        )
-        with open_bench(target, dsh_spec.load(revision)) as bench:
-            async with anyio.create_task_group() as tasks:
-                await Suite(Plan(target, [scenario]), bench).prepare(tasks)
-            play = await play_alone(bench, scenario)
-            assert not play.conclude().findings
-            return [(entry.channel, entry.data) for entry in play.case.launch.entries]
+        async with playing(runner.context, Scenario("eventful", "", (), eventful)) as play:
+            await play.steps()
+            await play.clean_up()
+        assert not play.outcome().findings
+        return [entry.what for entry in play.judge.entries if isinstance(entry.what, Line)]
 
-    return anyio.run(record)
+    target = Target((*REFERENCE, "--revision", revision))
+    setup = Setup(Options(), Settings(target), target, dsh_spec.load(revision), strict=False, baseline=None)
+    with open_blocking_runner(setup) as runner:
+        return runner.call(record)
 
 
 def spoiled(data, line):
@@ -109,7 +106,7 @@ def test_no_transcript_makes_a_rule_raise(revision, data):
     for at, (channel, line) in enumerate(entries):
         judge.feed(channel, line)
         detection.evidence_in(wire.parse_or_none(line))
-        timeline.row(Entry(channel, 0, line), at, 0, 1, Masker({}))
+        timeline.line_row(Line(channel, line), at, 0, 1, Masker({}))
     judge.finish(overdue=data.draw(st.booleans()))
     for finding in judge.ledger.findings:
         assert finding.requirement in dsh_spec.catalogue()

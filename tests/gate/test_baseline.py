@@ -1,5 +1,7 @@
+import io
 import shutil
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -99,8 +101,7 @@ def test_an_entry_that_names_nothing_fails_a_whole_run_only(tmp_path, entry, pro
 
 def test_a_stopped_run_makes_nothing_stale():
     report = run(passing("a"), passing("c"), untested=["turn.closed"])
-    report.stopped = True
-    assert differences(report) == []
+    assert differences(replace(report, stopped=True)) == []
 
 
 def test_one_scenario_is_compared_alone():
@@ -169,11 +170,15 @@ def test_an_update_goes_through_a_link_and_keeps_the_mode(tmp_path):
 def test_a_write_that_breaks_off_leaves_the_old_file(tmp_path, monkeypatch):
     baseline = written(tmp_path, HEAD)
 
-    def half(path, text, encoding):
-        path.write_bytes(text[:9].encode())
-        raise OSError("no space")
+    class FullDisk(io.FileIO):
+        def write(self, data):
+            super().write(data[:9])
+            raise OSError("no space")
 
-    monkeypatch.setattr(Path, "write_text", half)
+    def opened(path, mode="r", *arguments, real=Path.open, **options):
+        return FullDisk(path, "w") if "w" in mode else real(path, mode, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", opened)
     with pytest.raises(OSError, match="no space"):
         update_baseline(baseline, report_from(failing("a", MUST)))
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("baseline.toml", HEAD)]

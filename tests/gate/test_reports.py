@@ -1,5 +1,5 @@
 import re
-from dataclasses import fields
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import jsonschema
@@ -30,14 +30,7 @@ FORMATS = [terminal, json_report, junit, markdown, html]
 
 def gated(*outcomes, untested=("tool.output",)) -> Report:
     report = report_from(failing("a", MUST), skipped("c"), passing("queue.x"), *outcomes, untested=untested)
-    report.baseline = compare(load_baseline(FROZEN / "baseline.toml"), report)
-    return report
-
-
-def objected():
-    report = report_from()
-    report.objections.append("The run was interrupted.")
-    return report
+    return replace(report, baseline=compare(load_baseline(FROZEN / "baseline.toml"), report))
 
 
 REPORTS = {
@@ -46,7 +39,7 @@ REPORTS = {
     "strict": (report_from(failing("a", SHOULD), strict=True), False),
     "failure": (report_from(failing("a", MUST)), False),
     "untested": (report_from(untested=[MUST]), False),
-    "objection": (objected(), False),
+    "objection": (replace(report_from(), objections=["The run was interrupted."]), False),
     "known": (gated(failing("b", MUST)), True),
     "new": (gated(failing("b", MUST), failing("d", MUST)), False),
     "new-skip": (gated(failing("b", MUST), skipped("d")), False),
@@ -67,18 +60,18 @@ def test_all_formats_give_the_same_verdict(report, holds):
 
 def test_the_schema_describes_every_member_and_still_takes_a_version_1_report():
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
-    report = REPORTS["new"][0]
-    assert valid_report(json_report.render(report)).keys() == SCHEMA["properties"].keys()
-    scenario = report.scenarios[1]
+    report = valid_report(json_report.render(REPORTS["new"][0]))
+    assert report.keys() == SCHEMA["properties"].keys()
+    scenario = report["scenarios"][1]
     values = {
-        "requirement": report.requirements[0],
+        "requirement": report["requirements"][0],
         "scenario": scenario,
-        "finding": scenario.findings[0],
-        "row": scenario.timeline[0],
-        "item": report.baseline.new[0],
+        "finding": scenario["findings"][0],
+        "row": scenario["timeline"][0],
+        "item": report["baseline"]["new"][0],
     }
     for name, value in values.items():
-        assert {field.name for field in fields(value)} == SCHEMA["$defs"][name]["properties"].keys()
+        assert value.keys() == SCHEMA["$defs"][name]["properties"].keys()
     assert valid_report((FROZEN / "report.json").read_text())["version"] == 1
 
 
@@ -100,19 +93,16 @@ def test_a_red_gate_explains_the_new_scenario_and_not_the_known_one():
     assert "Scenario  d: " in terminal.render(REPORTS["new"][0])
 
 
-def test_what_a_passing_scenario_had_no_occasion_to_test_is_owed_only_by_a_whole_run():
-    ran = passing("a")
-    ran.requirements = (MUST,)
+def test_what_a_passing_scenario_had_no_occasion_to_test_counts_only_in_a_whole_run():
+    ran = replace(passing("a"), requirements=(MUST,))
     assert report_from(ran, deselected("b"), untested=[MUST]).conformant
     assert not report_from(ran, passing("b"), untested=[MUST]).conformant
 
 
 def hostile():
     outcome = failing(HOSTILE, MUST, text=HOSTILE, session=HOSTILE)
-    outcome.undeclared = {HOSTILE}
-    report = gated(outcome, skipped("d", HOSTILE))
-    report.subject, report.notes, report.objections = HOSTILE, [HOSTILE], [HOSTILE]
-    return report
+    report = gated(replace(outcome, undeclared=frozenset({HOSTILE})), skipped("d", HOSTILE))
+    return replace(report, subject=HOSTILE, notes=[HOSTILE], objections=[HOSTILE])
 
 
 @pytest.mark.parametrize("renderer", FORMATS)

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from dsh_tck.config.settings import load_settings
+from dsh_tck.config.setup import Options, set_up
 from dsh_tck.config.target import MAX_TIMEOUT, Target
 from dsh_tck.config.validation import load_schema
 from dsh_tck.core.errors import UsageError
@@ -28,7 +29,8 @@ def test_version_1_is_read_in_full(monkeypatch):
         {"conf/server.yml": "url: {llm_url}"},
     )
     assert settings.target(headless=True).command == ("./server", "--task-follows", "one word")
-    assert (settings.spec().revision, settings.strict) == ("0.1.5", True)
+    setup = set_up(Options(directory=FROZEN, no_baseline=True))
+    assert (setup.spec.revision, settings.strict) == ("0.1.5", True)
     assert settings.capabilities == ("shell", "nested-subagent")
     assert settings.baseline == FROZEN / "ci/baseline.toml"
 
@@ -41,7 +43,8 @@ def test_arguments_override_the_file():
 
 def test_with_no_file_a_command_is_asked_for(tmp_path):
     settings = load_settings(tmp_path)
-    assert (settings.spec(), settings.baseline, settings.strict) == (None, None, False)
+    setup = set_up(Options(["server"], directory=tmp_path))
+    assert (setup.spec, settings.baseline, settings.strict) == (None, None, False)
     with pytest.raises(UsageError, match="set headless-command"):
         settings.target(headless=True)
 

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from dsh_tck.config.setup import Options, set_up
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.wire import MAX_LINE_BYTES
 from dsh_tck.recording import long_rules, source
-from dsh_tck.recording.check import Checking, check
+from dsh_tck.recording.check import check
+from dsh_tck.running.verdict import report_of
 from tests.recordings.traffic import capture_lines, recording_lines, session_traffic
 
 FROZEN = Path(__file__).with_name("version-1.rec")
@@ -38,9 +40,10 @@ def until(lines, text):
 
 @pytest.fixture
 def judge(tmp_path):
-    def judged(lines, **how):
+    def judged(lines, complete=False, **options):
         (file := tmp_path / "traffic").write_bytes(b"".join(lines))
-        return check([str(file)], Checking(None, 20, **how))
+        setup = set_up(Options(timeout=20, directory=tmp_path, **options), starts_a_server=False)
+        return report_of(setup, check([str(file)], setup, complete=complete))
 
     return judged
 
@@ -136,11 +139,13 @@ def test_a_missing_idle_fails_only_if_the_capture_was_not_cut(judge):
 @pytest.mark.parametrize(
     "ending", [b"! %d SIGKILL\n", b'> %d {"jsonrpc":"2.0","id":9,"method":"shutdown"}\n']
 )
-@pytest.mark.parametrize(("last", "owed"), [(TURN_END, "status.idle-at-end"), (b"Prompt 1", "rpc.answered")])
-def test_what_a_client_waited_for_in_vain_fails(judge, ending, last, owed):
+@pytest.mark.parametrize(
+    ("last", "missing"), [(TURN_END, "status.idle-at-end"), (b"Prompt 1", "rpc.answered")]
+)
+def test_what_a_client_waited_for_in_vain_fails(judge, ending, last, missing):
     lines = until(recording(), last)
-    assert judge([*lines, ending % 21]).fix_first == [owed]
-    assert statuses(judge([*lines, ending % 19]))[owed] == "untested"
+    assert judge([*lines, ending % 21]).fix_first == [missing]
+    assert statuses(judge([*lines, ending % 19]))[missing] == "untested"
 
 
 def test_a_slow_model_is_not_a_hang(judge):
@@ -152,7 +157,7 @@ def test_a_crash_fails(judge):
 
 
 @pytest.mark.parametrize("lines_of", [recording, capture])
-def test_sessions_and_ids_on_the_shelf_are_judged_like_any(judge, monkeypatch, lines_of):
+def test_sessions_and_ids_kept_on_disk_are_judged_like_any(judge, monkeypatch, lines_of):
     monkeypatch.setattr(long_rules, "SESSIONS_IN_MEMORY", 2)
     monkeypatch.setattr(long_rules, "IDS_IN_MEMORY", 1)
     monkeypatch.setattr(source, "BLOCK_BYTES", 100)

@@ -18,7 +18,7 @@ CHILDREN = (
 
 def load(tmp_path, steps, rest=""):
     """The steps start on line 3."""
-    path = tmp_path / "case.yaml"
+    path = tmp_path / "mine.yaml"
     path.write_text("version: 1\nsteps:\n" + "".join(f"- {step}\n" for step in steps) + rest)
     return load_scenarios([path])
 
@@ -91,7 +91,7 @@ def test_two_files_cannot_share_an_id(tmp_path):
     ],
 )
 def test_a_mistake_in_the_file(tmp_path, steps, rest, message):
-    with pytest.raises(UsageError, match=r"case\.yaml:\d+: ") as caught:
+    with pytest.raises(UsageError, match=r"mine\.yaml:\d+: ") as caught:
         load(tmp_path, steps, rest)
     assert message in str(caught.value)
 
@@ -106,4 +106,4 @@ def test_a_mistake_in_the_file(tmp_path, steps, rest, message):
     ],
 )
 def test_what_looks_like_a_mistake_but_is_none(tmp_path, steps, rest):
-    assert [scenario.id for scenario in load(tmp_path, steps, rest)] == ["file.case"]
+    assert [scenario.id for scenario in load(tmp_path, steps, rest)] == ["file.mine"]

@@ -15,7 +15,7 @@ SKIPPED_GATE = """
 - {prompt: B, replies: [{fault: {code: 400}}, {text: b, hold: h}]}
 - {prompt: C, replies: [{text: c, hold: later}]}
 - reached: h"""
-CASES = {
+FILES = {
     "wrong-answer": ("[{prompt: A, replies: [a], answer: b}]", ["scenario.answer"]),
     "wrong-outcome": ("[{prompt: A, replies: [a], outcome: error}]", ["scenario.answer"]),
     "wrong-output": (f"[{CALL % '{shell: echo a, prints: zebra}'}]", ["scenario.answer"]),
@@ -58,17 +58,17 @@ def run(folder, *arguments):
 
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cases")
-    for name, (steps, _) in CASES.items():
+    folder = tmp_path_factory.mktemp("files")
+    for name, (steps, _) in FILES.items():
         (folder / f"{name}.yaml").write_text(f"version: 1\nsteps: {steps}\n")
-    (folder / "needs.yaml").write_text(f"version: 1\nneeds: [subagent]\nsteps: {CASES['no-subagent'][0]}\n")
+    (folder / "needs.yaml").write_text(f"version: 1\nneeds: [subagent]\nsteps: {FILES['no-subagent'][0]}\n")
     unconfined = ["--env", "DSH_PERMISSION_MODE=danger-full-access"]
     return run(folder, "--scenario", ".", *unconfined, "--", *REFERENCE, "--profile", "sdk-minimal")
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", FILES)
 def test_a_file_breaks_just_what_it_should(played, name):
-    result, broken = played[1][f"file.{name}"], CASES[name][1]
+    result, broken = played[1][f"file.{name}"], FILES[name][1]
     assert sorted(finding["requirement"] for finding in result["findings"]) == broken
     assert result["status"] == ("fail" if broken else "pass")
 
