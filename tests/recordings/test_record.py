@@ -50,7 +50,7 @@ def start(file):
 def entries(file):
     with open_source(str(file)) as source:
         found = [source.entry(0, line) for _, lines, _ in source.batches() for line in lines]
-    return [(entry.channel, entry.data) for entry in found]
+    return [tuple(line) for _, line in found]
 
 
 def traffic(file, direction):
