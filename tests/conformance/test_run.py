@@ -19,6 +19,11 @@ from tests.verdicts.servers import SERVERS
 ONE = ("-k", "prompt.one-turn")
 
 
+@pytest.fixture(scope="module")
+def filtered():
+    return run_kit(*ONE, command=REFERENCE)
+
+
 def wrapper(folder, body, command=REFERENCE):
     script = folder / "server"
     script.write_text(f"#!/bin/sh\n{body}\nexec {shlex.join(command)}\n")
@@ -84,12 +89,11 @@ def test_no_process_is_unconfined_unless_the_fake_was_reached(tmp_path):
     assert set((tmp_path / "modes").read_text().split()) == {"workspace-write"}
 
 
-def test_a_filter_shows_in_the_verdict_and_passes_nothing_that_it_left_out():
-    verdict = run_kit(*ONE, command=REFERENCE)
-    assert verdict.code == 0
-    assert verdict.with_status("pass", "scenarios") == {"preflight", "prompt.one-turn"}
-    assert "framing.crlf" in verdict.with_status("skip")
-    assert "deselected" in verdict.output.splitlines()[-1]
+def test_a_filter_shows_in_the_verdict_and_passes_nothing_that_it_left_out(filtered):
+    assert filtered.code == 0
+    assert filtered.with_status("pass", "scenarios") == {"preflight", "prompt.one-turn"}
+    assert "framing.crlf" in filtered.with_status("skip")
+    assert "deselected" in filtered.output.splitlines()[-1]
 
 
 def test_a_missing_tool_is_skipped_visibly():
@@ -105,7 +109,7 @@ def test_a_should_fails_the_run_only_when_strict():
 
 
 def test_a_failure_teaches_and_its_repeat_command_works():
-    verdict = run_kit("-k", "session.", command=SERVERS["calls-every-turn-one"].command)
+    verdict = run_kit("-k", "session.history", command=SERVERS["calls-every-turn-one"].command)
     for part in (
         "MUST turn.numbering",
         "Why",
@@ -160,7 +164,7 @@ def test_a_signal_cleans_up_and_keeps_the_results_so_far(tmp_path, number):
     assert verdict.scenario("tool.shell")["status"] == "untested"
 
 
-def test_a_terminal_gets_a_live_bar_and_a_log_plain_lines():
+def test_a_terminal_gets_a_live_bar_and_a_log_plain_lines(filtered):
     master, slave = pty.openpty()
     env = {**os.environ, "TERM": "xterm"}
     with (
@@ -172,7 +176,7 @@ def test_a_terminal_gets_a_live_bar_and_a_log_plain_lines():
         while b"CONFORMANT" not in shown:
             shown += screen.read1() or b"CONFORMANT"
     assert b"\x1b[" in shown and b"2/2" in shown
-    log = run_kit(*ONE, command=REFERENCE).output
+    log = filtered.output
     assert "\x1b" not in log and "pass     prompt.one-turn" in log
 
 

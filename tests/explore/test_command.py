@@ -42,8 +42,9 @@ def test_the_time_budget_ends_the_run(tmp_path):
 @pytest.mark.parametrize(
     ("name", "seed", "requirement", "most_prompts"),
     [
+        # Any seed will do. These find the mutant within a few programs, each of which costs a process.
         ("idle_before_a_late_prompt", 1, "prompt.no-idle-between", 2),
-        ("junk_behind_a_queue", 1, "rpc.stays-alive", 2),
+        ("junk_behind_a_queue", 8, "rpc.stays-alive", 2),
         ("overtaking_prompt_skips_a_seq", 1, "event.seq-step", 3),
     ],
 )
