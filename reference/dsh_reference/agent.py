@@ -115,7 +115,7 @@ class Turn:
         return {"code": "INTERNAL", "message": self.settings.redact(repr(error))}
 
     async def run_step(self, prompts: list[Json]) -> str | None:
-        """Returns how the turn ends, or None if the model is owed tool results."""
+        """Returns how the turn ends, or None if the model still has to get tool results."""
         session = self.session
         self.start_step(prompts)
         body = chat.request_body(

@@ -14,7 +14,8 @@ import pytest
 import dsh_tck
 from tests.kit import KIT, REFERENCE, run_kit
 from tests.verdicts import legal, misleading, side_requests  # noqa: F401
-from tests.verdicts.servers import SERVERS
+from tests.verdicts.mutants import model  # noqa: F401
+from tests.verdicts.servers import SERVERS, command_of
 
 
 def run(name, *keywords, timeout=20, cwd=None):
@@ -42,6 +43,17 @@ def test_a_fault_that_another_may_explain_is_not_passed():
     [consequence] = verdict.scenario("session.many-turns")["consequences"]
     assert (consequence["requirement"], consequence["cause"]) == ("rpc.answered", "framing.joined-frames")
     assert "Explains  rpc.answered" in verdict.output
+
+
+def test_a_stimulus_is_not_passed_where_a_general_fault_would_hide_its_own():
+    command = command_of(SERVERS["decodes-each-chunk"], SERVERS["exclaims"])
+    verdict = run_kit("-k", "model.stream-framing", command=command)
+    assert status(verdict, "model.stream-framing") in ("untested", "fail")
+
+
+def test_a_queue_that_no_prompt_frees_does_not_hold_the_run():
+    verdict = run("strands-queues-and-fails-for-ever", "queue.behind-a-failure", timeout=3000)
+    assert "prompt.queue-after-error" in verdict.report["fix_first"]
 
 
 @pytest.mark.parametrize(
@@ -172,8 +184,12 @@ def test_a_refused_id_is_named():
     assert '"__proto__"' in findings(verdict, "session.similar-ids")["prompt.accepted"]["expected"]
 
 
-def test_another_model_api_is_no_failure():
-    verdict = run("calls-the-responses-api", "prompt.one-turn")
+def test_another_model_api_is_no_failure(tmp_path):
+    saved = tmp_path / "run.transcript"
+    verdict = run_kit(
+        "-k", "prompt.one-turn", "--transcript", saved, command=SERVERS["calls-the-responses-api"].command
+    )
+    assert subprocess.run([*KIT, "check", saved], capture_output=True).returncode == 1
     assert verdict.code == 1 and verdict.with_status("fail") == set()
     assert (
         "not one that the fake speaks" in verdict.report["notes"][0]
@@ -228,5 +244,8 @@ def test_a_transcript_hides_secrets_and_replaces_only_a_transcript(tmp_path):
             == 0
         )
     assert "hush-hush" not in path.read_text() and '["stderr","***' in path.read_text()
+    words = ("--env", "DB_PASSWORD=user", "--env", "JWT_SECRET=secret")
+    assert run_kit("-k", "model.key-secret", *words, "--transcript", path, command=REFERENCE).code == 0
+    assert subprocess.run([*KIT, "check", "--strict", path], capture_output=True).returncode == 0
     path.write_text(json.dumps("mine"))
     assert run_kit("--transcript", path, command=REFERENCE).code == 2 and path.read_text() == '"mine"'

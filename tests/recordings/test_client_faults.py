@@ -64,3 +64,17 @@ def test_a_malformed_prompt_may_be_shown_as_it_came(tmp_path, failed, client_is_
             params["contentBlocks"].append({"type": "text", "text": 7})
     record(tmp_path / "a.rec", traffic)
     assert failed("check", "a.rec")[1] == failures
+
+
+@pytest.mark.parametrize("fault", ["latin-1", "no-id"])
+def test_a_server_may_run_a_prompt_that_is_no_valid_request(tmp_path, tck, fault):
+    traffic = list(session_traffic(["a"]))
+    if fault == "no-id":
+        del traffic[2][1]["id"]
+        traffic = [pair for pair in traffic if "messageId" not in pair[1].get("result", ())]
+    path = tmp_path / "a.rec"
+    record(path, traffic)
+    if fault == "latin-1":
+        path.write_bytes(path.read_bytes().replace(b"Prompt 1", b"Prompt \xe9", 1))
+    code, output = tck("check", "--complete", "a.rec")
+    assert code == 0 and "That is the client's fault" in output

@@ -5,11 +5,11 @@ import re
 import threading
 
 from tests.verdicts import side_requests
-from tests.verdicts.mutants import transport  # noqa: F401
+from tests.verdicts.mutants import prompts, transport  # noqa: F401
 from tests.verdicts.servers import SERVERS, server
 from tests.verdicts.tampering.frames import change, drop, replace
 from tests.verdicts.tampering.incoming import METHOD_NOT_FOUND, on_request
-from tests.verdicts.tampering.model import model_deltas, model_request, model_stream
+from tests.verdicts.tampering.model import model_deltas, model_request, model_response, model_stream
 from tests.verdicts.tampering.overrides import wrap
 from tests.verdicts.tampering.process import raw_stdin, raw_stdout
 
@@ -148,4 +148,15 @@ server(
     "",
     model_request(with_other_arguments),
     wrap("tools.parse_arguments", read_the_line),
+)
+
+FAILED = []
+server(
+    "strands-queues-and-fails-for-ever",
+    "prompt.queue-after-error",
+    SERVERS["strands-the-queue-after-an-error"].tampers,
+    model_response(
+        lambda response: setattr(response, "status_code", 400 if FAILED else response.status_code)
+    ),
+    change("turn/end", FAILED.append, lambda f: f.outcome == "error"),
 )

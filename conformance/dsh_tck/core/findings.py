@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Symptom = Literal["wrong", "fatal", "gap", "damaged-line"]
-"""`fatal`: a hang, crash or flood that ended the scenario. The last two may mean that frames were lost."""
+Symptom = Literal["wrong", "missing", "fatal", "gap", "damaged-line"]
+"""`missing`: waited for in vain. `fatal`: a hang, crash or flood that ended the scenario.
+
+`gap` in `seq` and `damaged-line` may mean that frames were lost.
+"""
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,12 @@ class Masker:
         }
         self._secrets = sorted((s for s in spellings if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
 
+    def except_for(self, public: str) -> "Masker":
+        """Leaves alone a secret that is part of this text, where a mask would give it away."""
+        masker = Masker({})
+        masker._secrets = [secret for secret in self._secrets if secret not in public]
+        return masker
+
     def text(self, text: str) -> str:
         for secret in self._secrets:
             # A short one, such as the dummy "test", is also a part of ordinary words.

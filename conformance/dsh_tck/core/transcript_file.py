@@ -1,7 +1,8 @@
 """The stored form of a run's transcripts: a header, then a line of JSON for each entry.
 
-A line `{"transcript": ...}` starts each transcript. A record is written as `{"Type": {members}}`, and a
-JSON object inside one as `{"object": {...}}`, so that no text of a server can pass for a record.
+A line `{"transcript": ...}` starts each transcript, and `{"end": ...}` closes the file. A record is written
+as `{"Type": {members}}`, and a JSON object inside one as `{"object": {...}}`, so that no text of a server can
+pass for a record.
 """
 
 import dataclasses
@@ -22,12 +23,29 @@ MAGIC, VERSION = b"dsh-tck transcript ", 1
 _PARTS = (Prompt, Reply, Status, Usage, Request, Message, Tool)
 _CALLS = (ToolCall, Command, ConfinedCommand, InvalidCall, Delegation)
 _RECORDS = {kind.__name__: kind for kind in (*get_args(Happening), *get_args(Wait), *_PARTS, *_CALLS)}
+# Members that hold only the kit's own words, which no secret may garble.
+_KIT_WORDS = frozenset(
+    {"kind", "state", "status", "origin", "leeway", "manner", "outcome", "party", "after", "api", "role"}
+    | {"requirement", "requirements", "excuse", "not_waited_for"}
+)
 
 
 class Transcript(NamedTuple):
     entries: Sequence[Entry]
     is_control: bool = False
     """It was played only to tell a stimulus from a general fault, and is in no report."""
+
+
+@dataclasses.dataclass(frozen=True)
+class End:
+    """What a run knows beside its transcripts."""
+
+    suite: str
+    scenarios: Sequence[Sequence[Json]]
+    """In order, played or not: the id, summary, requirements, status, reason and repeat command of each."""
+    notes: Sequence[str]
+    objections: Sequence[str]
+    interrupted_by: str | None
 
 
 def header(revision: str) -> bytes:
@@ -47,7 +65,11 @@ def dump(transcript: Transcript, masker: Masker) -> Iterator[bytes]:
         yield _line([time - transcript.entries[0].time, scenario, _encoded(what, masker)])
 
 
-def load(lines: Iterable[bytes], name: str) -> Iterator[Transcript]:
+def dump_end(end: End) -> bytes:
+    return _line({"end": dataclasses.asdict(end)})
+
+
+def load(lines: Iterable[bytes], name: str) -> Iterator[Transcript | End]:
     """Takes the lines that follow the header, and holds one transcript at a time."""
     entries: list[Entry] = []
     is_control = False
@@ -57,14 +79,16 @@ def load(lines: Iterable[bytes], name: str) -> Iterator[Transcript]:
             if isinstance(data, dict):
                 if entries:
                     yield Transcript(entries, is_control)
+                if "end" in data:
+                    yield End(**data["end"])
+                    return
                 entries, is_control = [], data["transcript"] == "control"
             elif data is not None:
                 time, scenario, what = data
                 entries.append(Entry(float(time), _decoded(what), str(scenario)))
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             raise UsageError(f"{name}:{number}: the transcript is damaged or cut short") from None
-    if entries:
-        yield Transcript(entries, is_control)
+    raise UsageError(f"{name}: the transcript is cut short: it lacks its last line")
 
 
 def _line(value: Json) -> bytes:
@@ -80,7 +104,11 @@ def _encoded(value: object, masker: Masker) -> Json:
         return None  # the model's entries show where a reply was held
     if dataclasses.is_dataclass(value):
         members = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-        given = {field.name: _encoded(item, masker) for field, item in members if item != field.default}
+        given = {
+            field.name: item if field.name in _KIT_WORDS else _encoded(item, masker)
+            for field, item in members
+            if item != field.default
+        }
         return {type(value).__name__: given}
     if isinstance(value, Mapping):
         return {"object": {key: _encoded(item, masker) for key, item in value.items()}}

@@ -116,7 +116,11 @@ class SessionOf(Generic[Owner]):
             gate.open()
         wait = seen.ForSession(self.id, until_idle=True)
         await self._driver.wait(wait, self._is_stranded)
+        wakes_left = len(self.unsettled)
         while self._is_stranded():
+            if not wakes_left:
+                raise Untested("no further prompt frees the session's queue")
+            wakes_left -= 1
             await self.send(Reply("Woken."))  # the rules have reported it; another prompt frees the queue
             await self._driver.wait(wait, self._is_stranded)
         run = Run(self.unsettled)

@@ -1,6 +1,7 @@
 """Weighs the findings of a run against each other, so that one cause is one finding.
 
-Blame is decided here and nowhere else. Invariants: a finding stands, or names its cause, or is excused by
+The judge notes which stimulus came before each finding; whether that takes the blame is decided here.
+Invariants: a finding stands, or names its cause, or is excused by
 a SHOULD; a SHOULD never takes the blame for a MUST unless it is about the stimulus.
 """
 
@@ -42,6 +43,8 @@ NEEDS_EVERY_FRAME = frozenset(
 )
 """What a correct server would seem to break if some of its frames were lost."""
 
+_UNNUMBERED = ("shutdown.answered", "status.alternates", "status.running-before-turn", "status.idle-at-end")
+
 NO_STIMULUS_FOR = {"session.isolation": "prompt.accepted"}
 """A session that is refused has not been confused with another."""
 
@@ -54,8 +57,7 @@ def weigh(
     """One outcome for each scenario. `others` are not reported, but show what the server does plainly."""
     merged = merge(outcomes)
     evidence = _Evidence(merged, others, requirements)
-    stopped = {outcome.id for outcome in outcomes if outcome.is_shared and outcome.was_stopped}
-    weighed = gather_bystanders([evidence.weighed(outcome) for outcome in merged], stopped)
+    weighed = gather_bystanders([evidence.weighed(outcome) for outcome in merged])
     return [_with_status(o) for o in weighed if o.id != SHARED_PROCESS or o.findings or o.consequences]
 
 
@@ -94,6 +96,9 @@ class _Evidence:
         self._requirements = requirements
         findings = [finding for outcome in (*outcomes, *others) for finding in outcome.findings]
         self._plain = {finding.requirement for finding in findings if _is_plain(finding)}
+        self._broken_unreported = {
+            f.requirement for outcome in others for f in outcome.findings if _is_plain(f)
+        }
         preflight = next((o for o in (*outcomes, *others) if o.id == PREFLIGHT), Outcome(PREFLIGHT, ""))
         self._in_every_turn = {finding.requirement for finding in preflight.findings}
         self._always_loses = _loss_in(preflight) is not None
@@ -126,7 +131,7 @@ class _Evidence:
             outcome,
             findings=list(standing.values()),
             consequences=[finding for name, finding in consequences.items() if name not in standing],
-            exercised=outcome.exercised - repeated,
+            exercised=outcome.exercised - repeated - self._broken_unreported,
         )
 
     def _blamed(self, finding: Finding, outcome: Outcome) -> Iterator[Finding]:
@@ -157,11 +162,15 @@ class _Evidence:
                 return other
         if name == _UNANSWERED and self._loses_joined_frames and finding.stimulus != _JOINED:
             return replace(finding, stimulus=_JOINED)
-        loss = self._loss(outcome)
-        if not (self._always_loses or name in self._in_every_turn) and (loss is None or self._is_own(loss)):
-            loss = self._first_loss  # the last frames of a session are lost without a trace
-        is_upset = name in NEEDS_EVERY_FRAME or (finding.needs_company and finding.symptom != "damaged-line")
-        return loss if loss is not None and is_upset and name != loss.requirement else None
+        loss = self._loss(outcome) if name in NEEDS_EVERY_FRAME else None
+        # Some losses leave no trace in their own scenario: a session's last frames, and those with no seq.
+        is_absence = finding.symptom != "wrong" or name in _UNNUMBERED
+        may_be_lost = (name in NEEDS_EVERY_FRAME and is_absence) or finding.needs_company
+        if may_be_lost and not self._always_loses and name not in self._in_every_turn:
+            loss = self._first_loss or loss
+        if loss is None or name == loss.requirement or finding.symptom == "damaged-line":
+            return None
+        return loss
 
     def _stimulus_to_blame(self, finding: Finding) -> Requirement | None:
         """A stimulus takes the blame, unless the server shows the same fault without one."""

@@ -1,8 +1,9 @@
 """Sharing a process is only an optimisation: what fails in company is confirmed alone, or says so."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+from dsh_tck.core.findings import Finding
 from dsh_tck.judge.outcome import SHARED_PROCESS, Outcome
 
 ONLY_IN_COMPANY = "in a process that other sessions shared; alone, the scenario does not show it"
@@ -25,7 +26,13 @@ def _with_company(alone: Outcome, shared: Outcome) -> Outcome:
     seen = {finding.requirement for finding in alone.findings}
     note = "" if alone.is_shared else f", {ONLY_IN_COMPANY}"
     further = [
-        replace(finding, process=0, actual=finding.actual + note)
+        # A hang that does not come again alone is not the stimulus's doing.
+        replace(
+            finding,
+            process=0,
+            actual=finding.actual + note,
+            stimulus=None if finding.symptom == "fatal" else finding.stimulus,
+        )
         for finding in shared.findings
         if finding.requirement not in seen
     ]
@@ -34,35 +41,42 @@ def _with_company(alone: Outcome, shared: Outcome) -> Outcome:
         alone,
         findings=[*alone.findings, *further],
         timeline=[*alone.timeline, *rows],
+        is_rerun=not alone.is_shared,
         stderr=alone.stderr or shared.stderr,
         exercised=alone.exercised | shared.exercised,
         undeclared=alone.undeclared | shared.undeclared,
     )
 
 
-def gather_bystanders(outcomes: list[Outcome], stopped_in_company: Collection[str]) -> list[Outcome]:
+def gather_bystanders(outcomes: list[Outcome]) -> list[Outcome]:
     """A hang or crash of a shared process stops every scenario in it, and is one finding.
 
-    That is the finding of a scenario that also stops a process of its own, or else one of the shared process.
+    That is the finding of a scenario that stops a process of its own too, or else one of the shared process.
     """
-    fatal = [(o, f) for o in sorted(outcomes, key=lambda o: o.id) for f in o.findings if f.symptom == "fatal"]
-    bystanders = sorted(
-        ((o, f) for o, f in fatal if f.needs_company), key=lambda p: p[0].id != SHARED_PROCESS
-    )
-    host = next((outcome for outcome in outcomes if outcome.id == SHARED_PROCESS), None)
-    if not bystanders or host is None:
+    ranked = sorted(outcomes, key=lambda outcome: (outcome.id != SHARED_PROCESS, outcome.id))
+    fatal = [
+        (outcome, finding) for outcome in ranked for finding in outcome.findings if finding.symptom == "fatal"
+    ]
+    fatal.sort(key=lambda pair: pair[1].level != "MUST")
+    bystanders = [(outcome, finding) for outcome, finding in fatal if finding.needs_company]
+    if not bystanders or ranked[0].id != SHARED_PROCESS:
         return outcomes
-    culprits = ((o, f) for o, f in fatal if not f.needs_company and o.id in stopped_in_company)
-    where, cause = next(culprits, bystanders[0])
+    host, (first_place, first) = ranked[0], bystanders[0]
+
+    def could_explain(finding: Finding) -> bool:
+        """A SHOULD's hang is no excuse for a crash."""
+        return finding.level == "MUST" or first_place is not host or finding.found_as == first.found_as
+
+    culprits = [(o, f) for o, f in fatal if o.is_rerun and not f.needs_company and could_explain(f)]
     by_id = {
-        outcome.id: replace(outcome, findings=[f for f in outcome.findings if (outcome, f) not in bystanders])
-        for outcome in outcomes
+        o.id: replace(o, findings=[f for f in o.findings if not (f.symptom == "fatal" and f.needs_company)])
+        for o in outcomes
     }
-    if cause.needs_company:
-        home, rows = by_id[host.id], [] if where is host else where.timeline
-        home = replace(home, findings=[*home.findings, cause], timeline=[*rows, *home.timeline])
+    if culprits:
+        home, cause = by_id[culprits[0][0].id], culprits[0][1]
     else:
-        home = by_id[where.id]
+        rows = host.timeline if first_place is host else [*first_place.timeline, *host.timeline]
+        home, cause = replace(host, findings=[*by_id[host.id].findings, first], timeline=rows), first
     # What a SHOULD's stimulus brings about breaks no MUST.
     others = {f.requirement: f for _, f in bystanders if f.requirement != cause.requirement}
     following = [replace(f, cause=cause.requirement) for f in others.values() if cause.level == "MUST"]

@@ -186,7 +186,7 @@ class Judge:
             scenario.doubt = doubts[0]
             return
         at = at if lack.at is None else lack.at
-        symptom: Symptom = "fatal" if gave_up.is_final else "wrong"
+        symptom: Symptom = "fatal" if gave_up.is_final else "missing"
         finding = Finding(
             lack.requirement, lack.expected, gave_up.how_long, at, lack.session, symptom, process.number
         )
@@ -198,7 +198,7 @@ class Judge:
             for finding in process.rules.ledger.findings:
                 subject = self.subjects[finding.at] if finding.session is None else finding.session
                 if not process.is_shared or (process.owner_of(subject) or process.host) == scenario.id:
-                    yield scenario.in_frames(replace(finding, process=process.number))
+                    yield scenario.in_frames(replace(finding, process=process.number), self.spec)
 
     def _with_implied_stimulus(self, finding: Finding) -> Finding:
         """A lone surrogate is a stimulus wherever a script has one, also in a user's own scenario."""
@@ -232,6 +232,7 @@ class Judge:
             stderr=next(filter(None, outputs), b"").decode(errors="replace"),
             exercised=frozenset(scenario.exercised.union(*(rules.ledger.exercised for rules in all_rules))),
             undeclared=frozenset(name for rules in all_rules for name in rules.shapes.undeclared),
+            is_in_doubt=scenario.doubt is not None,
             is_shared=any(process.is_shared for process in self.processes),
         )
 

@@ -40,6 +40,10 @@ class Outcome:
     undeclared: frozenset[str] = frozenset()
     is_shared: bool = False
     """It ran beside other scenarios, in one process."""
+    is_rerun: bool = False
+    """It ran alone, after it had run in a shared process."""
+    is_in_doubt: bool = False
+    """The kit could not tell what happened in it."""
 
     @property
     def was_stopped(self) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-import dsh_spec
+from dsh_spec import Spec
 from dsh_tck.core.findings import Finding
 from dsh_tck.core.transcript import Began, Ended, Stimulus
 from dsh_tck.judge.outcome import STOPPED, Status
@@ -50,10 +50,10 @@ class ScenarioState:
         """For a finding of the oracle or of a wait, which is made at once."""
         return _after(finding, self.stimulus, finding.stimulus or self.stimulus.requirement)
 
-    def in_frames(self, finding: Finding) -> Finding:
+    def in_frames(self, finding: Finding, spec: Spec) -> Finding:
         """For a finding of the rules. A SHOULD answers for wrong frames only if it is named as an excuse."""
         stimulus = next((s for at, s in reversed(self.stimuli) if at <= finding.at), _NO_STIMULUS)
-        known = dsh_spec.catalogue().get(stimulus.requirement or "")
+        known = spec.requirements.get(stimulus.requirement or "")
         if finding.requirement in _DIRECT_EFFECTS:
             return _after(finding, stimulus, stimulus.requirement)
         if stimulus.excuse or known is None or known.level != "MUST":

@@ -22,10 +22,10 @@ def _findings(report: Report) -> Iterator[str]:
 
 def _end_untested(runner: BlockingRunner, scenario: Scenario, report: Report) -> None:
     reason, baseline = f"untested: {one_line(report.scenarios[0].reason)}", runner.setup.baseline
-    owed = [requirement for requirement in report.requirements if requirement.id in scenario.requirements]
-    if baseline and any(baseline.entry("untested", requirement.id, "") for requirement in owed):
+    tested = [requirement for requirement in report.requirements if requirement.id in scenario.requirements]
+    if baseline and any(baseline.entry("untested", requirement.id, "") for requirement in tested):
         pytest.xfail(f"{reason} (in the baseline)")
-    if owed and not any(map(report.counts, owed)):
+    if tested and not any(map(report.counts, tested)):
         pytest.skip(reason)
     hint = "; the test `preflight` shows why" if runner.preflight.reason else ""
     pytest.fail(reason + hint, pytrace=False)

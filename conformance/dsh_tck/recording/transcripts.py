@@ -1,12 +1,17 @@
 """Judges the saved transcripts of a run again."""
 
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 
 import dsh_spec
+from dsh_spec import Spec
+from dsh_tck.config.baseline_file import SUITES
 from dsh_tck.config.setup import Setup
 from dsh_tck.core import transcript_file
 from dsh_tck.core.errors import UsageError
-from dsh_tck.core.transcript import ProcessStarted
+from dsh_tck.core.secrets import Masker
+from dsh_tck.core.transcript_file import End, Transcript
 from dsh_tck.judge.causes import weigh
 from dsh_tck.judge.detection import detect
 from dsh_tck.judge.judge import judge_transcript
@@ -14,32 +19,49 @@ from dsh_tck.judge.outcome import Outcome
 from dsh_tck.recording.source import Source
 from dsh_tck.running.verdict import Results, requirements_of
 
-NOT_SHOWN = "no scenario in the transcript shows it"
-
 
 def check_transcripts(source: Source, setup: Setup) -> Results:
-    started, lines = time.monotonic(), source.lines()
+    lines = source.lines()
     revision = transcript_file.revision_in(next(lines), source.name)
     if setup.spec is None and revision not in dsh_spec.revisions():
         raise UsageError(f"{source.name} is of revision {revision}; give its folder with --spec")
-    spec, party = setup.spec or dsh_spec.load(revision), "server"
+    parts = transcript_file.load(lines, source.name)
+    try:
+        return _judged(source.name, parts, setup.spec or dsh_spec.load(revision), setup.target.masker)
+    except (LookupError, TypeError, ValueError, AttributeError, AssertionError):
+        raise UsageError(
+            f"{source.name}: the transcript is damaged: its entries do not fit together"
+        ) from None
+
+
+def _judged(name: str, parts: Iterator[Transcript | End], spec: Spec, masker: Masker) -> Results:
+    started = time.monotonic()
     reported: list[Outcome] = []
     controls: list[Outcome] = []
-    for entries, is_control in transcript_file.load(lines, source.name):
-        try:
-            party = next(entry.what.party for entry in entries if isinstance(entry.what, ProcessStarted))
-            (controls if is_control else reported).extend(
-                judge_transcript(entries, spec, setup.target.masker)
-            )
-        except (LookupError, TypeError, ValueError, AttributeError, AssertionError, StopIteration):
-            raise UsageError(
-                f"{source.name}: the transcript is damaged: its entries do not fit together"
-            ) from None
-    if not reported:
-        raise UsageError(f"{source.name} has nothing to judge: it holds no scenario")
-    requirements = requirements_of(spec, party, reported)
-    outcomes, seconds = weigh(reported, requirements, controls), time.monotonic() - started
-    detection, not_shown = detect((), spec.revision), dict.fromkeys(requirements, NOT_SHOWN)
+    while isinstance(part := next(parts), Transcript):
+        (controls if part.is_control else reported).extend(judge_transcript(part.entries, spec, masker))
+    listed = {name: replace(Outcome(name, *rest), repeat=repeat) for name, *rest, repeat in part.scenarios}
+    played, rank = {outcome.id for outcome in reported}, {name: n for n, name in enumerate(listed)}
+    unplayed = [outcome for outcome in listed.values() if outcome.id not in played]
+    if part.suite not in SUITES or any(outcome.status not in ("skip", "untested") for outcome in unplayed):
+        raise ValueError("a transcript is missing")
+    outcomes = sorted([*reported, *unplayed], key=lambda outcome: rank.get(outcome.id, len(rank)))
+    requirements = requirements_of(spec, "server" if part.suite == "custom" else part.suite, outcomes)
+    weighed = [
+        replace(outcome, repeat=listed[outcome.id].repeat) if outcome.id in listed else outcome
+        for outcome in weigh(outcomes, requirements, controls)
+    ]
+    detection, seconds = detect((), spec.revision), time.monotonic() - started
+    notes, objections = list(map(str, part.notes)), list(map(str, part.objections))
     return Results(
-        source.name, spec, detection, requirements, outcomes, "custom", seconds, not_shown=not_shown
+        name,
+        spec,
+        detection,
+        requirements,
+        weighed,
+        part.suite,
+        seconds,
+        notes,
+        objections,
+        part.interrupted_by,
     )

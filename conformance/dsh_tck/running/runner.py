@@ -1,7 +1,7 @@
 """A target after its preflight. Every way of using the kit plays its scenarios and gets its report here."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import IO
@@ -115,7 +115,12 @@ class Runner:
         return outcome
 
     async def play_together(
-        self, waiting: deque[Scenario], outcomes: list[Outcome], on_played: Callable[[Play], None]
+        self,
+        waiting: deque[Scenario],
+        outcomes: list[Outcome],
+        on_played: Callable[[Play], None] = lambda play: None,
+        *,
+        is_control: bool = False,
     ) -> None:
         """On one process, until that hangs or ends. `outcomes` gains those that ended, even on a cancel."""
         host = None
@@ -125,7 +130,7 @@ class Runner:
         finally:
             if host is not None:
                 outcomes += host.judge.outcomes(self.setup.target.masker)
-                self._keep(host.judge, outcomes, is_control=outcomes is self._controls)
+                self._keep(host.judge, outcomes, is_control=is_control)
 
     def check_machine(self, outcomes: Sequence[Outcome]) -> None:
         """Refuses findings that a full disk would explain."""
@@ -136,10 +141,15 @@ class Runner:
         """Saves a finished transcript, if that was asked for."""
         self.check_machine(outcomes)
         if self._transcripts is not None:
+            protocol = repr([(name, self.spec.schema(name)) for name in self.spec.schema_names])
+            transcript = transcript_file.Transcript(judge.entries, is_control)
+            self.save(transcript_file.dump(transcript, self.setup.target.masker.except_for(protocol)))
+
+    def save(self, lines: Iterable[bytes]) -> None:
+        if self._transcripts is not None:
             if not self._transcripts.tell():
                 self._transcripts.write(transcript_file.header(self.spec.revision))
-            transcript = transcript_file.Transcript(judge.entries, is_control)
-            self._transcripts.writelines(transcript_file.dump(transcript, self.setup.target.masker))
+            self._transcripts.writelines(lines)
 
     def requirements(self, outcomes: Sequence[Outcome]) -> Mapping[str, Requirement]:
         return requirements_of(self.spec, self.setup.party, outcomes)
@@ -162,7 +172,7 @@ class Runner:
             if scenario.id not in played and self._can_be_a_control(scenario)
         )
         if controls:
-            await self.play_together(controls, self._controls, lambda play: None)
+            await self.play_together(controls, self._controls, is_control=True)
 
     def _can_be_a_control(self, scenario: Scenario) -> bool:
         is_quick = scenario.process == "shared" and scenario.seconds < LONG_WAIT_SECONDS

@@ -11,7 +11,9 @@ from anyio.abc import TaskStatus
 
 from dsh_spec import Spec
 from dsh_tck.config.setup import Setup
+from dsh_tck.core import transcript_file
 from dsh_tck.core.errors import UsageError
+from dsh_tck.core.secrets import Masker
 from dsh_tck.judge.detection import Detection
 from dsh_tck.judge.outcome import DESELECTED, NEVER_STARTED, PREFLIGHT, SHARED_PROCESS, Outcome
 from dsh_tck.running.play import Play
@@ -49,7 +51,7 @@ class Suite:
         self._outcomes: list[Outcome] = []
         """A scenario that ran in company and then alone has two."""
         self._scope = anyio.CancelScope()
-        self.interrupted_by: signal.Signals | None = None
+        self.interrupted_by: str | None = None
 
     async def run(self) -> None:
         with self._scope:
@@ -68,7 +70,8 @@ class Suite:
     async def stop_on_signal(self, *, task_status: TaskStatus[None]) -> None:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
             task_status.started()
-            async for self.interrupted_by in signals:
+            async for number in signals:
+                self.interrupted_by = number.name
                 self._scope.cancel()
 
     def _sort_out(self) -> list[Scenario]:
@@ -192,7 +195,7 @@ class Suite:
         ]
         results = runner.results(weighed, "custom" if selection.is_custom else runner.setup.party, seconds)
         if self.interrupted_by:
-            objection = f"The run was interrupted by {self.interrupted_by.name}."
+            objection = f"The run was interrupted by {self.interrupted_by}."
             return replace(
                 results, interrupted_by=self.interrupted_by, objections=[*results.objections, objection]
             )
@@ -211,4 +214,15 @@ async def run_suite(
                 await tasks.start(suite.stop_on_signal)
             await suite.run()
             tasks.cancel_scope.cancel()
-    return suite.results(time.monotonic() - started)
+        results = suite.results(time.monotonic() - started)
+        if setup.options.transcript:
+            runner.save([transcript_file.dump_end(_end_of(results, setup.target.masker))])
+    return results
+
+
+def _end_of(results: Results, masker: Masker) -> transcript_file.End:
+    scenarios = [
+        (o.id, o.summary, o.requirements, o.status, masker.text(o.reason), o.repeat) for o in results.outcomes
+    ]
+    notes, objections = (list(map(masker.text, texts)) for texts in (results.notes, results.objections))
+    return transcript_file.End(results.suite, scenarios, notes, objections, results.interrupted_by)

@@ -1,6 +1,5 @@
 """Turns weighed outcomes, from a run or from files, into the report."""
 
-import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -27,7 +26,8 @@ class Results:
     seconds: float
     notes: Sequence[str] = ()
     objections: Sequence[str] = ()
-    interrupted_by: signal.Signals | None = None
+    interrupted_by: str | None = None
+    """The name of a signal."""
     not_shown: Mapping[str, str] | None = None
     """For files, which need not exercise everything: why each requirement may be untested."""
 
@@ -71,7 +71,7 @@ def report_of(setup: Setup, results: Results, *, only: str | None = None) -> Rep
     unfinished = [outcome for outcome in report.scenarios if outcome.status == "untested"]
     if (
         is_custom and unfinished and report.conformant
-    ):  # a user's scenarios owe no coverage, but each has to run
+    ):  # a user's scenarios need cover nothing, but each has to run
         objections.append(
             f"Not run to the end, since {unfinished[0].reason}: {listed([o.id for o in unfinished])}."
         )

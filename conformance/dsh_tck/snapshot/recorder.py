@@ -105,7 +105,7 @@ def record(setup: Setup, scenarios: Sequence[Scenario], ignored: Collection[str]
     selection = Selection([_taped(scenario, takes) for scenario in scenarios], is_custom=True)
     results = anyio.run(partial(run_suite, setup, selection, handles_signals=True))
     if results.interrupted_by:
-        raise UsageError(f"interrupted by {results.interrupted_by.name}; no snapshot was changed")
+        raise UsageError(f"interrupted by {results.interrupted_by}; no snapshot was changed")
     masker = setup.target.masker
     recording = Recording(results.spec.revision, [masker.text(note) for note in _notes(results)])
     outcomes = {outcome.id: outcome for outcome in results.outcomes}

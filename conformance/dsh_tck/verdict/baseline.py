@@ -14,13 +14,19 @@ from dsh_tck.verdict.comparison import Comparison, Item
 from dsh_tck.verdict.report import Report
 
 
-def entry_for(baseline: Baseline, finding: Finding, scenario: str, *, is_partial: bool) -> Entry | None:
-    """An entry covers a finding under the name of its stimulus, or of the requirement that was broken."""
-    entry = baseline.entry("fail", finding.requirement, scenario) or baseline.entry(
-        "fail", finding.found_as, scenario
-    )
+def _names(finding: Finding) -> list[str]:
+    return [name for name in (finding.requirement, finding.found_as, finding.cause) if name]
+
+
+def entry_for(baseline: Baseline, finding: Finding, scenario: Outcome, *, is_partial: bool) -> Entry | None:
+    """An entry covers a finding under the name of its stimulus, its cause, or what was broken."""
+    places = [scenario.id]
+    if scenario.is_rerun and finding.session is None:  # in company, such a finding belongs to no scenario
+        places.append(SHARED_PROCESS)
+    entries = (baseline.entry("fail", name, place) for place in places for name in _names(finding))
+    entry = next(filter(None, entries), None)
     if entry is None and is_partial and finding.incidental:
-        names = finding.requirement, finding.found_as
+        names = _names(finding)
         entry = next((e for e in baseline.entries if e.status == "fail" and e.requirement in names), None)
     return entry
 
@@ -28,7 +34,7 @@ def entry_for(baseline: Baseline, finding: Finding, scenario: str, *, is_partial
 def unknown_findings(baseline: Baseline | None, outcome: Outcome) -> list[Finding]:
     """For one scenario of a run that is not over."""
     return [
-        f for f in outcome.findings if not (baseline and entry_for(baseline, f, outcome.id, is_partial=True))
+        f for f in outcome.findings if not (baseline and entry_for(baseline, f, outcome, is_partial=True))
     ]
 
 
@@ -76,27 +82,28 @@ class _Comparer:
             (self._result.new if counts else self._result.warnings).append(item)
 
     def _sort_scenario(self, scenario: Outcome) -> None:
-        for finding in scenario.findings:
-            entry = entry_for(self._baseline, finding, scenario.id, is_partial=not self._is_whole)
+        own = {finding.requirement for finding in scenario.findings}
+        # A cause that is known in another scenario must not cover whatever goes missing in this one.
+        for finding in (*scenario.findings, *(f for f in scenario.consequences if f.cause not in own)):
+            entry = entry_for(self._baseline, finding, scenario, is_partial=not self._is_whole)
             counts = self._report.counts(self._requirements[finding.requirement])
             self._sort(Item("fail", finding.requirement, scenario.id, "fails"), entry, counts=counts)
-            self._seen.add(("fail", finding.found_as, scenario.id))
             if entry is not None and entry.intermittent:
                 self._unsteady.add(scenario.id)
-        for finding in scenario.consequences:  # its cause is new or known; an entry for it still applies
-            self._seen.update(
-                ("fail", name or "", scenario.id) for name in (finding.requirement, finding.cause)
-            )
+        for finding in (*scenario.findings, *scenario.consequences):
+            self._seen.update(("fail", name, scenario.id) for name in _names(finding))
         if scenario.status == "skip" and scenario.reason != DESELECTED:
             item = Item("skip", "", scenario.id, f"skipped, since {scenario.reason}")
             self._sort(item, self._baseline.entry("skip", "", scenario.id))
 
     def _sort_untested(self) -> None:
-        has_failures = any(scenario.findings for scenario in self._scenarios.values())
+        levels = {finding.level for scenario in self._scenarios.values() for finding in scenario.findings}
         for requirement in self._requirements.values():
             if requirement.status == "untested":
                 # A failure is new or known itself. In a part of the suite, the rest might have got past it.
-                is_explained = has_failures and (requirement.is_partly_tested or not self._is_whole)
+                is_explained = (
+                    "MUST" in levels if requirement.is_partly_tested else levels and not self._is_whole
+                )
                 entry = self._baseline.entry("untested", requirement.id, "")
                 item = Item("untested", requirement.id, "", f"untested, since {requirement.reason}")
                 if entry is not None or not (is_explained or self._report.stopped):

@@ -26,7 +26,7 @@ class RequirementResult:
     failed_in: list[str]
     """Scenario ids; the one that shows it most plainly is first."""
     is_partly_tested: bool = False
-    """It is untested although it held wherever it could be judged."""
+    """It is untested because of another failure, and held wherever it could be judged."""
 
 
 def requirement_results(
@@ -35,6 +35,9 @@ def requirement_results(
     """`is_custom`: the scenarios are a user's own, which need not exercise what they do not name."""
     exercised = {name for outcome in outcomes for name in outcome.exercised}
     causes = {finding.requirement: finding.cause for outcome in outcomes for finding in outcome.consequences}
+    # Where one fault shows anyway, another that the stimulus brings about would go unseen.
+    found = (finding for outcome in outcomes for finding in (*outcome.findings, *outcome.consequences))
+    obscured = {finding.stimulus for finding in found if finding.level == "MUST" and not finding.incidental}
     is_filtered = any(outcome.reason == DESELECTED for outcome in outcomes)
     results = []
     for name, r in requirements.items():
@@ -47,7 +50,10 @@ def requirement_results(
         elif name in causes:
             status, reason, is_partly_tested = "untested", f"what breaks it follows from {causes[name]}", True
         elif name in exercised and cut_short:
-            status, reason, is_partly_tested = "untested", _why_unfinished(cut_short[0]), True
+            status, reason = "untested", _why_unfinished(cut_short[0])
+            is_partly_tested = not any(outcome.is_in_doubt for outcome in cut_short)
+        elif name in exercised and name in obscured:
+            status, reason, is_partly_tested = "untested", "another failure came first", True
         elif name in exercised:
             status, reason = "pass", ""
         else:
@@ -61,13 +67,14 @@ def requirement_results(
 
 def _is_cut_short(outcome: Outcome) -> bool:
     """A scenario that only broke SHOULDs leaves no MUST in doubt."""
-    if outcome.status == "fail":
+    if outcome.status == "fail" and not outcome.is_in_doubt:
         return bool(outcome.reason) and any(finding.level == "MUST" for finding in outcome.findings)
-    return outcome.status == "untested"
+    return outcome.status == "untested" or outcome.is_in_doubt
 
 
 def _why_unfinished(outcome: Outcome) -> str:
-    return outcome.reason if outcome.reason and not outcome.findings else "another failure came first"
+    is_its_own = outcome.is_in_doubt or (outcome.reason and not outcome.findings)
+    return outcome.reason if is_its_own else "another failure came first"
 
 
 def _failed_in(name: str, outcomes: Sequence[Outcome]) -> list[str]:

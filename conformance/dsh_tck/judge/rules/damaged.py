@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from dsh_tck.core.wire import Frame
+from dsh_tck.core.wire import Frame, Json
 
 MAX_TRIES = 16
 _decoder = json.JSONDecoder()
@@ -31,3 +31,11 @@ def remains_of(text: str) -> Remains:
         if "jsonrpc" in value and not value.keys() >= {"id", "method"}:
             frames.append(value)
     return Remains(frames, '"jsonrpc"' in outside + text[position:])
+
+
+def leniently_read(line: bytes) -> Json:
+    """As a server may read a client's line: past a BOM, bad bytes and NaN. None if even that fails."""
+    try:
+        return json.loads(line.decode("utf-8-sig", errors="replace"), strict=False)
+    except (ValueError, RecursionError):
+        return None

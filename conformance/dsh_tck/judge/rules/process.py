@@ -5,7 +5,7 @@ from dsh_tck.core import wire
 from dsh_tck.core.findings import Symptom
 from dsh_tck.core.lines import Channel, describe_exit
 from dsh_tck.core.wire import Frame, Json, member, show, string
-from dsh_tck.judge.rules.damaged import remains_of
+from dsh_tck.judge.rules.damaged import leniently_read, remains_of
 from dsh_tck.judge.rules.family import Family
 from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.rpc import Call, Calls
@@ -65,7 +65,16 @@ class Rules:
         return None
 
     def _client_line(self, line: bytes) -> Call | None:
-        call = self.calls.client_sent(wire.parse_or_none(line))
+        frame = wire.parse_or_none(line)
+        if frame is None and (lenient := leniently_read(line)) is not None:
+            frame = [lenient]  # like a batch, which a server may answer or not
+        call = self.calls.client_sent(frame)
+        for item in () if call else wire.objects(frame if type(frame) is list else [frame]):
+            if (session := string(member(item, "params", "sessionId"))) is not None:
+                self.origins.setdefault(session, "root")  # a lenient server acts on it
+                self.calls.note_client_fault(
+                    self.ledger.at, "names a session in a line that is no valid request"
+                )
         if call is not None and call.method == "shutdown":
             self._shutdown, self.ledger.closing = self._shutdown or call, True
         elif call is not None and call.session is not None:
