@@ -122,8 +122,13 @@ class _Evidence:
             ):
                 for finding in self._blamed(found, outcome):
                     (consequences if finding.cause else standing).setdefault(finding.requirement, finding)
+        # A fault that also comes plainly may hide one that the stimulus brings about.
+        stimuli = {
+            f.stimulus for f in outcome.findings if f.stimulus and f.requirement not in self._in_every_turn
+        }
         return replace(
             outcome,
+            not_judged=outcome.not_judged | stimuli,
             findings=list(standing.values()),
             consequences=[finding for name, finding in consequences.items() if name not in standing],
             exercised=outcome.exercised - repeated,

@@ -36,6 +36,7 @@ def _with_company(alone: Outcome, shared: Outcome) -> Outcome:
         timeline=[*alone.timeline, *rows],
         stderr=alone.stderr or shared.stderr,
         exercised=alone.exercised | shared.exercised,
+        not_judged=alone.not_judged | shared.not_judged,
         undeclared=alone.undeclared | shared.undeclared,
     )
 

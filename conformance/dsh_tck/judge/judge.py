@@ -231,6 +231,7 @@ class Judge:
             ),
             stderr=next(filter(None, outputs), b"").decode(errors="replace"),
             exercised=frozenset(scenario.exercised.union(*(rules.ledger.exercised for rules in all_rules))),
+            not_judged=frozenset(scenario.not_judged),
             undeclared=frozenset(name for rules in all_rules for name in rules.shapes.undeclared),
             is_shared=any(process.is_shared for process in self.processes),
         )

@@ -37,6 +37,8 @@ class Outcome:
     repeat: str = ""
     """A shell command that shows the findings again."""
     exercised: frozenset[str] = frozenset()
+    not_judged: frozenset[str] = frozenset()
+    """What may be broken too, behind one of its findings."""
     undeclared: frozenset[str] = frozenset()
     is_shared: bool = False
     """It ran beside other scenarios, in one process."""

@@ -28,6 +28,8 @@ class ScenarioState:
     """By the number of the process."""
     findings: list[Finding] = field(default_factory=list)
     exercised: set[str] = field(default_factory=set)
+    not_judged: set[str] = field(default_factory=set)
+    """What the oracle could not hold against a turn that had already gone wrong."""
 
     @property
     def stimulus(self) -> Stimulus:

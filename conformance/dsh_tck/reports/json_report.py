@@ -15,7 +15,7 @@ def render(report: Report) -> str:
     head = {"format": FORMAT, "version": VERSION, "holds": report.holds, "conformant": report.conformant}
     body: dict[str, Any] = asdict(report) | {"fix_first": report.fix_first}
     for scenario in body["scenarios"]:
-        del scenario["exercised"], scenario["undeclared"], scenario["is_shared"]
+        del scenario["exercised"], scenario["not_judged"], scenario["undeclared"], scenario["is_shared"]
         for finding in (*scenario["findings"], *scenario["consequences"]):
             del finding["symptom"], finding["stimulus"]
     text = json.dumps(head | {"verdict": report.verdict, "gate": report.gate} | body, ensure_ascii=False)

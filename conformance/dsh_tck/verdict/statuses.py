@@ -40,6 +40,9 @@ def requirement_results(
     for name, r in requirements.items():
         meant_for_it = [outcome for outcome in outcomes if name in outcome.requirements]
         cut_short = [outcome for outcome in meant_for_it if _is_cut_short(outcome)]
+        cut_short += [
+            outcome for outcome in outcomes if name in outcome.not_judged and _broke_a_must(outcome)
+        ]
         failed_in, is_partly_tested = _failed_in(name, outcomes), False
         status: Status
         if failed_in:
@@ -57,6 +60,10 @@ def requirement_results(
         facts = r.party, r.area, r.impact, r.statement, r.why
         results.append(RequirementResult(name, r.level, status, *facts, reason, failed_in, is_partly_tested))
     return results
+
+
+def _broke_a_must(outcome: Outcome) -> bool:
+    return any(finding.level == "MUST" for finding in (*outcome.findings, *outcome.consequences))
 
 
 def _is_cut_short(outcome: Outcome) -> bool:
