@@ -1,10 +1,11 @@
 """A small model of the right answers: compares a prompt's turn with what the fake really served.
 
 It follows the server's own choices, such as whether to retry, and never compares the order of
-stdout with that of HTTP. When the outcome is wrong it stops there, since the rest follows from it.
+stdout with that of HTTP. Once a turn has gone wrong it reports no more, since the rest may follow from
+that. It still checks the rest, aside: what does not hold there is no finding, and is no pass either.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from dsh_tck.core.prompt import Delegation
 from dsh_tck.core.transcript import Leeway, Settled
@@ -12,6 +13,13 @@ from dsh_tck.core.wire import contrast, is_subsequence, show
 from dsh_tck.judge.oracle import answers, failures, requests, tool_calls
 from dsh_tck.judge.oracle.checker import Checker, PromptChecker
 from dsh_tck.judge.state import PromptState
+
+# The rules need a turn's end to judge these in full.
+_NEED_THE_END = (
+    *("prompt.receipt", "prompt.claim", "step.closed", "turn.closed"),
+    *("status.alternates", "status.idle-at-end"),
+)
+_NEED_A_CHILDS_END = ("subagent.status", "subagent.last-message")
 
 
 def compare_session(checker: Checker, settled: Settled) -> None:
@@ -54,29 +62,56 @@ def _compare_prompt(checker: PromptChecker, history: Sequence[PromptState]) -> N
     if (call := prompt.call) is not None:
         expected, actual = f"a result for the session {show(call.session)}", f"the error {show(call.error)}"
         if not checker.holds("prompt.accepted", not prompt.refused, expected, actual, call.answered_at):
-            return
+            if not prompt.exchanges:
+                return
+            checker = checker.aside()
     turn = prompt.turn
+    if (
+        turn is None
+        or turn.ended_at is None
+        or checker.process.rules.ledger.has(prompt.session, "turn.closed")
+    ):
+        checker.cannot_judge(*_NEED_THE_END, *(_NEED_A_CHILDS_END if prompt.is_delegated else ()))
     if turn is not None and len(turn.prompts) > 1:
         prompt.is_sound = False  # the rules have reported the merged turn
-        return
+        checker = checker.aside()
     # A turn may fail before it shows its prompt.
     if call is not None and turn is not None and (prompt.exchanges or turn.prompts):
         shown, at = (turn.prompts[0].texts, turn.prompts[0].at) if turn.prompts else ([], turn.at)
+        if not turn.prompts:
+            checker.cannot_judge("prompt.claim")
         carried = is_subsequence(filter(None, texts), shown)
         expected, actual = ("", "") if carried else contrast(texts, shown)
         checker.holds("prompt.verbatim-event", carried, expected, actual if shown else "no user/message", at)
     if doubt := requests.doubt_about(checker.process, prompt):
-        checker.checker.scenario.doubt, prompt.is_sound = doubt, False
+        if not checker.checker.is_aside:
+            checker.checker.scenario.doubt, prompt.is_sound = doubt, False
         return
     if not requests.were_made(checker, history):
+        checker.cannot_judge(*_about_the_turn(prompt))
         return
     requests.compare(checker, history)
-    if turn is not None:
-        failures.compare_retries(checker)
-        if tool_calls.compare(checker, turn) and failures.compare_outcome(checker, turn):
-            tool_calls.compare_extras(checker, turn)
-            answers.compare(checker, turn)
-        _compare_children(checker)
+    if turn is None:
+        checker.cannot_judge("prompt.verbatim-event", *_about_the_turn(prompt))
+        return
+    failures.compare_retries(checker)
+    rest = checker if tool_calls.compare(checker, turn) else checker.aside()
+    rest = rest if failures.compare_outcome(rest, turn) else rest.aside()
+    tool_calls.compare_extras(rest, turn)
+    answers.compare(rest, turn)
+    _compare_children(checker)
+
+
+def _about_the_turn(prompt: PromptState) -> Iterator[str]:
+    """What its script would have tested, had both the turn and its model requests been there."""
+    for reply in prompt.prompt.replies:
+        yield failures.requirement_of_ending(reply)
+        if reply.full_text:
+            yield "model.failed-text-not-shown" if reply.fails else "message.text"
+        if reply.full_reasoning:
+            yield "message.reasoning"
+        if reply.calls:
+            yield from ("tool.call-announced", "tool.results-to-model", "tool.output")
 
 
 def _compare_children(checker: PromptChecker) -> None:

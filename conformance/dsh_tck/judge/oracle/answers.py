@@ -1,6 +1,6 @@
 """The assistant messages of a turn against the replies that the model delivered."""
 
-from dsh_fake_llm import FILLER_TEXT
+from dsh_fake_llm import FILLER_TEXT, Reply
 from dsh_tck.core.wire import contrast, joined, show
 from dsh_tck.judge.oracle.checker import PromptChecker
 from dsh_tck.judge.oracle.failures import SHOULD_BE_NOTICED, fault_kind
@@ -18,7 +18,7 @@ def compare(checker: PromptChecker, turn: Turn) -> None:
     replies = [e.reply for e in prompt.delivered if e.reply.full_text or e.reply.full_reasoning]
     texts = [joined(reply.text_deltas) for reply in replies]
     if not _failed_text_is_absent(checker, messages):
-        return
+        checker = checker.aside()
     at = messages[-1].at if messages else None
     if len(messages) != len(replies):
         only_reasoning = [m.text for m in messages if m.text] == [text for text in texts if text]
@@ -28,6 +28,7 @@ def compare(checker: PromptChecker, turn: Turn) -> None:
         checker.holds(
             requirement, False, f"one message for each reply, [reasoning, text]: {expected}", actual, at
         )
+        _compare_unpaired(checker.aside(), messages, replies)
         return
     last = prompt.exchanges[-1].reply
     if last.full_text and not last.fails and own[-1] is not messages[-1]:
@@ -36,11 +37,25 @@ def compare(checker: PromptChecker, turn: Turn) -> None:
     had_retries = any(exchange.reply.fails for exchange in prompt.exchanges)
     for message, reply, text in zip(messages, replies, texts, strict=True):
         reasoning = joined(reply.reasoning_deltas)
+        rest = checker
         if (reasoning or message.reasoning) and not checker.equal(
             "message.reasoning", message.reasoning, reasoning, message.at
         ):
-            continue
-        if checker.equal("message.text", message.text, text, message.at) and not had_retries:
+            rest = checker.aside()
+        if not rest.equal("message.text", message.text, text, message.at):
+            rest = checker.aside()
+        if not had_retries:
+            _compare_deltas(rest, message)
+
+
+def _compare_unpaired(checker: PromptChecker, messages: list[AssistantMessage], replies: list[Reply]) -> None:
+    """A wrong count of messages is reported under one requirement, and may break the other too."""
+    shown = [message.reasoning for message in messages if message.reasoning]
+    checker.equal(
+        "message.reasoning", shown, [joined(r.reasoning_deltas) for r in replies if r.full_reasoning]
+    )
+    if not any(exchange.reply.fails for exchange in checker.prompt.exchanges):
+        for message in messages:
             _compare_deltas(checker, message)
 
 

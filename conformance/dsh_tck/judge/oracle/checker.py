@@ -1,6 +1,6 @@
 """Records what the oracle finds with the scenario that it is found in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dsh_tck.core.findings import Finding
 from dsh_tck.core.wire import Json, contrast
@@ -16,6 +16,8 @@ class Checker:
     process: ProcessState
     now: int
     """The entry that is being judged."""
+    is_aside: bool = False
+    """The turn has gone wrong already, so a check neither exercises nor blames."""
 
     def check(
         self,
@@ -27,11 +29,17 @@ class Checker:
         stimulus: str | None = None,
         session: str | None = None,
     ) -> bool:
+        if self.is_aside:
+            if not holds:
+                self.scenario.not_judged.add(requirement)
+            return holds
         self.scenario.exercised.add(requirement)
         if not holds:
             at, number = self.now if at is None else at, self.process.number
             finding = Finding(requirement, expected, actual, at, session, process=number, stimulus=stimulus)
-            self.scenario.findings.append(self.scenario.under_stimulus(finding))
+            self.scenario.findings.append(finding := self.scenario.under_stimulus(finding))
+            if finding.stimulus is not None:  # a general fault may take the blame, which clears no stimulus
+                self.scenario.not_judged.add(finding.stimulus)
         return holds
 
 
@@ -40,12 +48,22 @@ class PromptChecker:
 
     def __init__(self, checker: Checker, prompt: PromptState) -> None:
         self.checker, self.process, self.prompt = checker, checker.process, prompt
-        self.exercise = checker.scenario.exercised.add
         # A server need only survive a lone surrogate, so whatever else goes wrong with one is a SHOULD.
         self._excuse = _SURROGATE if prompt.prompt.has_surrogate else None
         if self._excuse:
             self.exercise(self._excuse)
             prompt.is_sound = False
+
+    def exercise(self, requirement: str) -> None:
+        self.checker.check(requirement, True, "", "")
+
+    def aside(self) -> "PromptChecker":
+        """For checks whose failure may follow from an earlier one, and so only keeps them from passing."""
+        return PromptChecker(replace(self.checker, is_aside=True), self.prompt)
+
+    def cannot_judge(self, *requirements: str) -> None:
+        """For checks that an earlier failure has left with nothing to compare."""
+        self.checker.scenario.not_judged.update(requirements)
 
     def holds(
         self,
@@ -56,7 +74,7 @@ class PromptChecker:
         at: int | None = None,
         stimulus: str | None = None,
     ) -> bool:
-        self.prompt.is_sound &= holds
+        self.prompt.is_sound &= holds or self.checker.is_aside
         stimulus = self._excuse or stimulus
         return self.checker.check(
             requirement, holds, expected, actual, self._at(at), stimulus, self.prompt.session

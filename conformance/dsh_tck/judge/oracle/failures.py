@@ -57,24 +57,29 @@ def compare_retries(checker: PromptChecker) -> None:
             checker.also_holds("model.retry-after", waited >= delay - CLOCK_TOLERANCE, expected, actual)
 
 
+def requirement_of_ending(reply: Reply) -> str:
+    """For a turn whose last reply this is."""
+    if reply.fails:
+        return SHOULD_BE_NOTICED.get(fault_kind(reply), "model.failure-is-error")
+    return "turn.max-tokens" if reply.length else "turn.completed"
+
+
 def compare_outcome(checker: PromptChecker, turn: Turn) -> bool:
     """Whether the turn ended as its last reply demands."""
     reply, at = checker.prompt.exchanges[-1].reply, turn.ended_at
-    actual = turn.ending
+    actual, requirement = turn.ending, requirement_of_ending(reply)
     if turn.outcome is None:
+        checker.cannot_judge(requirement)
         checker.prompt.is_sound &= not reply.fails
         return not reply.fails  # the rules report a turn/end that is missing or has no reason
     if not reply.fails:
-        requirement, outcome = (
-            ("turn.max-tokens", "max-tokens") if reply.length else ("turn.completed", "completed")
-        )
+        outcome = "max-tokens" if reply.length else "completed"
         expected = f"turn/end with {outcome} after: {describe_reply(reply)}"
         if reply.calls and not reply.length:
             return True  # the script has no more steps, or the tool checks have reported it
         return checker.holds(requirement, turn.outcome == outcome, expected, actual, at)
     kind = fault_kind(reply)
     checker.exercise("model.failure-ends-turn")
-    requirement = SHOULD_BE_NOTICED.get(kind, "model.failure-is-error")
     expected = f"turn/end with error after: {describe_reply(reply)}"
     if kind not in CODE_OF_FAULT and kind not in SHOULD_BE_NOTICED:
         return turn.outcome == "error"  # other statuses are free

@@ -51,11 +51,15 @@ def failed_texts(prompt: PromptState) -> set[str]:
 
 def compare_failed_text(checker: PromptChecker, request: Request, prompts: Sequence[PromptState]) -> None:
     said = [m.reasoning + m.text for m in request.messages if m.role == "assistant"]
-    for text in {text for prompt in prompts if prompt.is_sound for text in failed_texts(prompt)}:
+    sound = {text for prompt in prompts if prompt.is_sound for text in failed_texts(prompt)}
+    for text in sorted({text for prompt in prompts for text in failed_texts(prompt)}):
         kept = next((message for message in said if text in message), None)
         replies = (reply for other in checker.process.prompts for reply in other.prompt.replies)
         is_clean = kept is None or any(text in r.full_reasoning + r.full_text for r in replies if not r.fails)
-        checker.holds("model.failed-text-not-kept", is_clean, f"no {show(text)} in the history", show(kept))
+        its_checker = checker if text in sound else checker.aside()
+        its_checker.holds(
+            "model.failed-text-not-kept", is_clean, f"no {show(text)} in the history", show(kept)
+        )
 
 
 def compare_pairing(checker: PromptChecker, request: Request) -> None:
@@ -81,7 +85,7 @@ def _landmarks(
     own: PromptState, exchange: ModelRequest, history: Sequence[PromptState]
 ) -> Iterator[Landmark]:
     for prompt in history:
-        if prompt.is_sound and prompt.turn is not None and prompt.turn.outcome in ("completed", "max-tokens"):
+        if prompt.turn is not None and prompt.turn.outcome != "error":
             yield from (Landmark("user", text) for text in prompt.prompt.texts if text.strip())
             yield from _answers(prompt.delivered, with_results=True)
     yield Landmark("user", own.prompt.key)
@@ -91,18 +95,26 @@ def _landmarks(
     )
 
 
-def compare(checker: PromptChecker, exchange: ModelRequest, history: Sequence[PromptState]) -> None:
+def _is_in_order(checker: PromptChecker, exchange: ModelRequest, history: Sequence[PromptState]) -> bool:
     messages, position = exchange.request.messages, 0
-    landmarks = list(_landmarks(checker.prompt, exchange, history))
-    for landmark in landmarks:
+    for landmark in _landmarks(checker.prompt, exchange, history):
         found = next((i for i in range(position, len(messages)) if landmark.is_in(messages[i])), None)
         if found is None:
             outline = [f"{m.role}: {m.text[:40]}" for m in messages if m.role != "system"]
             what = f"{landmark.call_id or ''} {show(landmark.text)}".strip()
             expected = f"the {landmark.role} message with {what}, in its place in the history"
-            checker.holds("session.history", False, expected, show(outline, 400))
-            return
+            return checker.holds("session.history", False, expected, show(outline, 400))
         position = found
+    return True
+
+
+def compare(checker: PromptChecker, exchange: ModelRequest, history: Sequence[PromptState]) -> None:
+    messages = exchange.request.messages
+    sound = [p for p in history if p.is_sound and p.turn and p.turn.outcome in ("completed", "max-tokens")]
+    if not _is_in_order(checker, exchange, sound):
+        return
+    if len(sound) < len(history):
+        _is_in_order(checker.aside(), exchange, history)
     if checker.prompt.is_delegated:
         return  # what it inherits may have the same words
     prompts = (*history, checker.prompt)

@@ -57,6 +57,8 @@ def _poses(exchange: ModelRequest, prompt: PromptState) -> bool:
 def compare(checker: PromptChecker, earlier: Sequence[PromptState]) -> None:
     prompt, handshake = checker.prompt, checker.process.rules.handshake
     params = handshake.params if handshake and isinstance(handshake.params, dict) else {}
+    if handshake is None:
+        checker.cannot_judge("initialize.model-forwarded", "initialize.max-tokens-forwarded")
     exchanges = prompt.exchanges
     # Without tools, a request after the answer may be a side request to another model.
     wakes = [e for e in prompt.requests if e.kind == "follow-up" and e.request.tools]
@@ -70,10 +72,11 @@ def compare(checker: PromptChecker, earlier: Sequence[PromptState]) -> None:
         history.compare_failed_text(checker, request, [*earlier[-3:], prompt])
         if earlier:
             history.compare_pairing(checker, request)
-    if exchanges and _compare_prompt(checker, exchanges[0].request):
-        for exchange in dict.fromkeys((exchanges[0], exchanges[-1])):
-            if earlier or exchange.step > 1:
-                history.compare(checker, exchange, earlier)
+    if not _compare_prompt(checker, exchanges[0].request):
+        checker = checker.aside()
+    for exchange in dict.fromkeys((exchanges[0], exchanges[-1])):
+        if earlier or exchange.step > 1:
+            history.compare(checker, exchange, earlier)
 
 
 def _compare_prompt(checker: PromptChecker, request: Request) -> bool:

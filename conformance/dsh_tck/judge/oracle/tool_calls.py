@@ -10,7 +10,7 @@ from dsh_tck.core.prompt import Command, InvalidCall
 from dsh_tck.core.transcript import ModelRequest
 from dsh_tck.core.wire import contrast, show
 from dsh_tck.judge.oracle.checker import PromptChecker
-from dsh_tck.judge.rules.records import ToolUse, Turn
+from dsh_tck.judge.rules.records import ToolResult, ToolUse, Turn
 
 
 def _is_object(arguments: str) -> bool:
@@ -24,6 +24,7 @@ def compare(checker: PromptChecker, turn: Turn) -> bool:
     """Whether the turn got past its tool calls, so that its end can be held to the script."""
     calls = list(checker.prompt.issued_calls())
     ids = Counter(issued.id for _, _, issued, _ in calls)
+    got_past = True
     for exchange, scripted, issued, use in calls:
         oddity = _oddity(exchange, ids)
         went_on = _next_request(checker, exchange)
@@ -33,21 +34,20 @@ def compare(checker: PromptChecker, turn: Turn) -> bool:
             if turn.outcome in ("error", None) and went_on is None:
                 return False
         if not _compare_announcement(checker, issued, use, turn, exact=oddity is None):
-            return False
-        assert use is not None
+            checker, got_past = checker.aside(), False
         requirement, is_error = _expected_result(exchange, scripted, issued)
         if went_on is None:
             _report_early_end(checker, exchange, turn, oddity)
-            return False
-        if use.result is not None and is_error is not None:
-            expected, actual = (
-                f"isError {show(is_error)}",
-                f"{show(use.result.is_error)}: {show(use.result.text)}",
-            )
-            checker.holds(requirement, use.result.is_error == is_error, expected, actual, use.result.at)
+            checker, got_past = checker.aside(), False
+        result = use.result if use else None
+        if is_error is not None and result is None:
+            checker.cannot_judge(requirement)
+        if is_error is not None and result is not None:
+            expected, actual = f"isError {show(is_error)}", f"{show(result.is_error)}: {show(result.text)}"
+            checker.holds(requirement, result.is_error == is_error, expected, actual, result.at)
         if oddity is None:
-            _compare_delivery(checker, scripted, issued, use, went_on)
-    return True
+            _compare_delivery(checker, scripted, issued, result, went_on)
+    return got_past
 
 
 def _report_early_end(checker: PromptChecker, exchange: ModelRequest, turn: Turn, oddity: str | None) -> None:
@@ -100,20 +100,28 @@ def _expected_result(exchange: ModelRequest, scripted: ToolCall, issued: ToolCal
 
 
 def _compare_delivery(
-    checker: PromptChecker, scripted: ToolCall, issued: ToolCall, use: ToolUse, following: ModelRequest
+    checker: PromptChecker,
+    scripted: ToolCall,
+    issued: ToolCall,
+    result: ToolResult | None,
+    following: ModelRequest | None,
 ) -> None:
     prints = scripted.prints if isinstance(scripted, Command) else ""
-    if use.result is not None and prints and not use.result.is_error:
-        expected, actual = f"a result that holds {show(prints)}", show(use.result.text)
-        if not checker.holds("tool.output", prints in use.result.text, expected, actual, use.result.at):
-            return
-    if use.result is None or (prints and use.result.is_error):
+    if result is None or (prints and result.is_error):
+        checker = checker.aside()
+    elif prints:
+        expected, actual = f"a result that holds {show(prints)}", show(result.text)
+        if not checker.holds("tool.output", prints in result.text, expected, actual, result.at):
+            checker = checker.aside()
+    if following is None:
         return
     last = checker.prompt.exchanges[-1]
     for exchange in dict.fromkeys((following, last if last.step > following.step else following)):
         fault = _delivery_fault(exchange.request, issued, prints)
         expected = f"each later model request to hold the call {show(issued.id)} and its result {prints}"
-        checker.holds("tool.results-to-model", not fault, expected.rstrip(), fault, use.result.at)
+        checker.holds(
+            "tool.results-to-model", not fault, expected.rstrip(), fault, result.at if result else None
+        )
 
 
 def _delivery_fault(request: Request, issued: ToolCall, prints: str) -> str:
