@@ -6,15 +6,18 @@ JSON object inside one as `{"object": {...}}`, so that no text of a server can p
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, get_args
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from dsh_fake_llm import Gate, Message, Reply, Request, Status, Tool, ToolCall, Usage
 from dsh_tck.core.errors import UsageError
-from dsh_tck.core.lines import Line
+from dsh_tck.core.lines import Channel, Line
 from dsh_tck.core.prompt import Command, ConfinedCommand, Delegation, InvalidCall, Prompt
 from dsh_tck.core.secrets import Masker
-from dsh_tck.core.transcript import Entry, Happening, Wait
+from dsh_tck.core.transcript import Entry, Happening, ProcessEnded, ProcessStarted, Wait
 from dsh_tck.core.wire import Json
 
 MAGIC, VERSION = b"dsh-tck transcript ", 1
@@ -56,15 +59,24 @@ def load(lines: Iterable[bytes], name: str) -> Iterator[Transcript]:
             data = json.loads(line) if line.strip() else None
             if isinstance(data, dict):
                 if entries:
-                    yield Transcript(entries, is_control)
+                    yield _whole(Transcript(entries, is_control), name)
                 entries, is_control = [], data["transcript"] == "control"
             elif data is not None:
-                time, scenario, what = data
-                entries.append(Entry(float(time), _decoded(what), str(scenario)))
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+                time, scenario, encoded = data
+                what = _checked(_decoded(encoded), Happening)
+                entries.append(Entry(_checked(time, float), what, _checked(scenario, str)))
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
             raise UsageError(f"{name}:{number}: the transcript is damaged or cut short") from None
     if entries:
-        yield Transcript(entries, is_control)
+        yield _whole(Transcript(entries, is_control), name)
+
+
+def _whole(transcript: Transcript, name: str) -> Transcript:
+    """One that is cut after a line would read well, and lack the findings of its end."""
+    kinds = [type(entry.what) for entry in transcript.entries]
+    if kinds.count(ProcessStarted) != kinds.count(ProcessEnded):
+        raise UsageError(f"{name}: the transcript is damaged or cut short: a process in it has no end")
+    return transcript
 
 
 def _line(value: Json) -> bytes:
@@ -96,6 +108,35 @@ def _decoded(value: Json) -> Json:
         return value
     [(kind, content)] = value.items()
     if kind == "Line":
-        return Line(content[0], content[1].encode(errors="surrogateescape"))
+        return Line(_checked(content[0], Channel), content[1].encode(errors="surrogateescape"))
     members = {key: _decoded(item) for key, item in content.items()}
-    return members if kind == "object" else _RECORDS[kind](**members)
+    if kind == "object":
+        return members
+    types = _types_of(kind)
+    return _RECORDS[kind](**{key: _checked(item, types[key]) for key, item in members.items()})
+
+
+@cache
+def _types_of(kind: str) -> Mapping[str, object]:
+    return get_type_hints(_RECORDS[kind])
+
+
+def _checked(value: Json, annotation: object) -> Json:
+    if not _fits(value, annotation):
+        raise TypeError(annotation)
+    return value
+
+
+def _fits(value: Json, annotation: Any) -> bool:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is None:
+        if annotation is float:
+            return isinstance(value, int | float) and math.isfinite(value)
+        return annotation is Any or isinstance(value, annotation)
+    if origin is Literal:
+        return value in arguments
+    if origin in (Union, UnionType):
+        return any(_fits(value, argument) for argument in arguments)
+    if origin is Mapping:
+        return isinstance(value, dict) and all(_fits(item, arguments[1]) for item in value.values())
+    return isinstance(value, list) and all(_fits(item, arguments[0]) for item in value)
