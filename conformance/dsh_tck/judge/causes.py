@@ -127,8 +127,11 @@ class _Evidence:
             ):
                 for finding in self._blamed(found, outcome):
                     (consequences if finding.cause else standing).setdefault(finding.requirement, finding)
+        # A fault that also comes plainly may hide one that the stimulus brings about.
+        stimuli = {f.stimulus for f in outcome.findings if f.stimulus and not f.incidental}
         return replace(
             outcome,
+            not_judged=outcome.not_judged | stimuli,
             findings=list(standing.values()),
             consequences=[finding for name, finding in consequences.items() if name not in standing],
             exercised=outcome.exercised - repeated - self._broken_unreported,

@@ -44,6 +44,7 @@ def _with_company(alone: Outcome, shared: Outcome) -> Outcome:
         is_rerun=not alone.is_shared,
         stderr=alone.stderr or shared.stderr,
         exercised=alone.exercised | shared.exercised,
+        not_judged=alone.not_judged | shared.not_judged,
         undeclared=alone.undeclared | shared.undeclared,
     )
 

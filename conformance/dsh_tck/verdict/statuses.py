@@ -35,14 +35,14 @@ def requirement_results(
     """`is_custom`: the scenarios are a user's own, which need not exercise what they do not name."""
     exercised = {name for outcome in outcomes for name in outcome.exercised}
     causes = {finding.requirement: finding.cause for outcome in outcomes for finding in outcome.consequences}
-    # Where one fault shows anyway, another that the stimulus brings about would go unseen.
-    found = (finding for outcome in outcomes for finding in (*outcome.findings, *outcome.consequences))
-    obscured = {finding.stimulus for finding in found if finding.level == "MUST" and not finding.incidental}
     is_filtered = any(outcome.reason == DESELECTED for outcome in outcomes)
     results = []
     for name, r in requirements.items():
         meant_for_it = [outcome for outcome in outcomes if name in outcome.requirements]
         cut_short = [outcome for outcome in meant_for_it if _is_cut_short(outcome)]
+        cut_short += [
+            outcome for outcome in outcomes if name in outcome.not_judged and _broke_a_must(outcome)
+        ]
         failed_in, is_partly_tested = _failed_in(name, outcomes), False
         status: Status
         if failed_in:
@@ -52,8 +52,6 @@ def requirement_results(
         elif name in exercised and cut_short:
             status, reason = "untested", _why_unfinished(cut_short[0])
             is_partly_tested = not any(outcome.is_in_doubt for outcome in cut_short)
-        elif name in exercised and name in obscured:
-            status, reason, is_partly_tested = "untested", "another failure came first", True
         elif name in exercised:
             status, reason = "pass", ""
         else:
@@ -63,6 +61,10 @@ def requirement_results(
         facts = r.party, r.area, r.impact, r.statement, r.why
         results.append(RequirementResult(name, r.level, status, *facts, reason, failed_in, is_partly_tested))
     return results
+
+
+def _broke_a_must(outcome: Outcome) -> bool:
+    return any(finding.level == "MUST" for finding in (*outcome.findings, *outcome.consequences))
 
 
 def _is_cut_short(outcome: Outcome) -> bool:
