@@ -225,3 +225,26 @@ def test_a_file_that_windows_saved_is_read_and_updated(tmp_path, encoding):
     assert load_baseline(path).entries == BASELINE.entries
     update_baseline(load_baseline(path), run())
     assert load_baseline(path).entries == BASELINE.entries
+
+
+def baseline_of(tmp_path, requirement, *scenarios):
+    path = tmp_path / "known.toml"
+    path.write_text(f'{HEAD}[[known]]\nrequirement = "{requirement}"\nscenarios = {list(scenarios)}\n')
+    return load_baseline(path)
+
+
+def test_a_known_cause_covers_its_consequences_in_its_own_scenario_only(tmp_path):
+    cut = failing("a", "framing.stdout-json", symptom="damaged-line")
+    cut = replace(cut, findings=cut.findings + failing("a", "step.closed").findings)
+    baseline = baseline_of(tmp_path, "framing.stdout-json", "a")
+    assert differences(report_from(cut), baseline) == []
+    report = report_from(cut, failing("b", "turn.closed", symptom="fatal"))
+    assert differences(report, baseline) == ["new turn.closed in b: fails"]
+
+
+def test_an_entry_for_the_shared_process_covers_the_scenario_that_shows_the_same_alone(tmp_path):
+    name = "framing.stdout-json"
+    in_company = [replace(each, is_shared=True) for each in (failing("shared-process", name), passing("a"))]
+    baseline = baseline_of(tmp_path, name, "shared-process")
+    assert differences(report_from(*in_company, failing("a", name)), baseline) == []
+    assert differences(report_from(*in_company, failing("b", name)), baseline) == [f"new {name} in b: fails"]

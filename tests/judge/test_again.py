@@ -112,7 +112,11 @@ def edited(old, new):
 
 
 DAMAGED = {
-    "only-a-header": (VERSION_1.splitlines()[0], "nothing to judge"),
+    "only-a-header": (VERSION_1.splitlines()[0], "cut short"),
+    "no-transcript": (
+        b"\n".join(VERSION_1.splitlines()[:: len(VERSION_1.splitlines()) - 1]),
+        "nothing to judge",
+    ),
     "cut-in-a-line": (VERSION_1[:-5], "cut short"),
     "cut-after-a-line": (b"".join(VERSION_1.splitlines(keepends=True)[:-3]), "cut short"),
     "later-version": (edited(b"transcript 1 ", b"transcript 2 "), "version 2"),

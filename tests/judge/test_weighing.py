@@ -256,10 +256,45 @@ def test_what_was_not_judged_is_untested_only_behind_a_broken_must(broken, statu
     assert results(EVERYTHING, outcome("a", broken, not_judged=frozenset({FIFO})))[FIFO].status == status
 
 
-def test_a_plain_fault_leaves_its_stimulus_untested_unless_every_turn_has_it():
+def test_a_plain_fault_leaves_its_stimulus_untested():
     run = outcome("a", found("step.closed", stimulus=MUST_STIMULUS))
-    assert not_passed(run, outcome("b", "step.closed")) == {"step.closed": "fail", MUST_STIMULUS: "untested"}
-    assert not_passed(run, outcome(PREFLIGHT, "step.closed")) == {"step.closed": "fail"}
+    for plain in (outcome("b", "step.closed"), outcome(PREFLIGHT, "step.closed")):
+        assert not_passed(run, plain) == {"step.closed": "fail", MUST_STIMULUS: "untested"}
+
+
+def test_a_loss_in_another_scenario_explains_what_is_absent_and_nothing_that_is_wrong():
+    cut = outcome("a", found("framing.stdout-json", symptom="damaged-line"))
+    other = outcome("b", "message.text", found("turn.closed", symptom="fatal"))
+    assert blame(cut, other)["b"] == {"message.text", "turn.closed < framing.stdout-json"}
+
+
+def test_a_wedged_shared_process_is_not_laid_on_a_stimulus_that_passes_alone():
+    hangs = {"a": SHOULD_STIMULUS, "b": None}
+    shared = [
+        stopped(n, found("turn.closed", symptom="fatal", stimulus=s), is_shared=True)
+        for n, s in hangs.items()
+    ]
+    host = outcome(SHARED_PROCESS, is_shared=True)
+    assert blame(host, *shared, outcome("a"), outcome("b")) == {SHARED_PROCESS: {"turn.closed"}}
+
+
+def test_a_hang_under_a_should_does_not_explain_a_crash():
+    hang = found("turn.closed", symptom="fatal", stimulus=SHOULD_STIMULUS)
+    run = outcome(SHARED_PROCESS, crash(), is_shared=True), stopped("a", is_shared=True), stopped("a", hang)
+    assert blame(*run) == {SHARED_PROCESS: {"rpc.stays-alive"}, "a": {SHOULD_STIMULUS}}
+
+
+def test_a_warning_does_not_settle_a_doubt():
+    doubtful = outcome(
+        "a", "prompt.claim", requirements=[FIFO], status="untested", reason="why", is_in_doubt=True
+    )
+    result = results(EVERYTHING, doubtful)[FIFO]
+    assert (result.status, result.reason, result.is_partly_tested) == ("untested", "why", False)
+
+
+def test_what_a_control_breaks_does_not_pass():
+    [weighed] = weigh([EVERYTHING], REQUIREMENTS, [outcome("control", FIFO)])
+    assert weighed.exercised == EVERYTHING.exercised - {FIFO}
 
 
 def test_scenarios_of_a_user_need_not_exercise_what_they_do_not_name():

@@ -40,6 +40,8 @@ def _judged(name: str, parts: Iterator[Transcript | End], spec: Spec, masker: Ma
     controls: list[Outcome] = []
     while isinstance(part := next(parts), Transcript):
         (controls if part.is_control else reported).extend(judge_transcript(part.entries, spec, masker))
+    if not reported:
+        raise UsageError(f"{name} has nothing to judge: it holds no scenario that was played")
     listed = {name: replace(Outcome(name, *rest), repeat=repeat) for name, *rest, repeat in part.scenarios}
     played, rank = {outcome.id for outcome in reported}, {name: n for n, name in enumerate(listed)}
     unplayed = [outcome for outcome in listed.values() if outcome.id not in played]
