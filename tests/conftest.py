@@ -1,7 +1,3 @@
-import compileall
-import sys
-from pathlib import Path
-
 import pytest
 from hypothesis import settings
 
@@ -12,13 +8,6 @@ settings.load_profile("seeded")
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
-
-
-def pytest_configure(config):
-    """Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the packages again."""
-    if sys.dont_write_bytecode and not hasattr(config, "workerinput"):
-        for package in Path(__file__).parents[1].glob("*/dsh_*/"):
-            compileall.compile_dir(package, quiet=2)
 
 
 def pytest_addoption(parser):

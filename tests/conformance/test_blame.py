@@ -14,7 +14,7 @@ import pytest
 import dsh_tck
 from tests.kit import KIT, REFERENCE, run_kit
 from tests.verdicts import legal, misleading, side_requests  # noqa: F401
-from tests.verdicts.mutants import model  # noqa: F401
+from tests.verdicts.mutants import content, model  # noqa: F401
 from tests.verdicts.servers import SERVERS, command_of
 
 
@@ -70,6 +70,25 @@ def test_the_command_the_api_pytest_and_check_name_the_same_requirement(name, sc
         assert (
             done.returncode == 1 and f"1. MUST {requirement}" in done.stdout and "2. MUST" not in done.stdout
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "scenario"),
+    [
+        ("stops-after-tools", "tool.interleaved-fragments"),
+        ("remembers-failed-attempts", "model.stream-truncated"),
+    ],
+)
+def test_one_scenario_names_the_requirement_that_the_whole_suite_does(name, scenario):
+    assert run(name, scenario).report["fix_first"] == list(SERVERS[name].expected)
+
+
+@pytest.mark.parametrize("words", [["explore", "--examples=1"], ["snapshot", "folder", "--update"]])
+def test_every_command_holds_a_server_to_its_required_capabilities(words, tmp_path):
+    (tmp_path / "dsh-tck.toml").write_text('capabilities = ["subagent"]\n')
+    command = [*KIT, *words, "--", *REFERENCE, "--profile", "sdk-minimal"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "require the capability subagent" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -180,3 +180,12 @@ def test_export_onto_a_file_says_why_it_cannot(tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(SpecError, match=r"cannot export to .*taken: Not a directory"):
         dsh_spec.export(dsh_spec.load("0.1.0"), tmp_path / "taken")
+
+
+def test_a_requirement_that_names_no_party_has_that_of_its_area(tmp_path):
+    spec, folder = dsh_spec.load("0.1.0"), tmp_path / "older"
+    dsh_spec.export(spec, folder)
+    entries = json.loads((folder / "requirements.json").read_text())["requirements"]
+    assert {entry.pop("party") for entry in entries} == {"server", "headless"}
+    (folder / "requirements.json").write_text(json.dumps({"requirements": entries}))
+    assert dsh_spec.load(folder).requirements == spec.requirements

@@ -1,5 +1,6 @@
 """`dsh-tck run`."""
 
+import gc
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,7 @@ def run_command(**options: Any) -> None:
     setup = set_up(Options(**options))
     selection = select(setup)
     protect_inputs(setup, report_files, selection.files.values())
+    gc.freeze()  # spares each collection a walk through everything that was imported
     with progress(setup) as listener:
         results = anyio.run(partial(run_suite, setup, selection, listener, handles_signals=True))
     deliver(setup, report_of(setup, results), report_files)

@@ -24,10 +24,11 @@ from dsh_tck.judge.outcome import Outcome
 from dsh_tck.running import preflight
 from dsh_tck.running.capabilities import lacks
 from dsh_tck.running.play import Play, playing
-from dsh_tck.running.pool import HOST, LONG_WAIT_SECONDS, play_together
+from dsh_tck.running.pool import HOST, play_together
 from dsh_tck.running.verdict import Results, requirements_of
 from dsh_tck.scenarios import Scenario, built_in
 
+LONGEST_CONTROL_SECONDS = 3
 # With those that name a requirement, these show whether a server breaks it with no stimulus.
 GENERAL_CONTROLS = (
     "session.history",
@@ -175,9 +176,8 @@ class Runner:
             await self.play_together(controls, self._controls, is_control=True)
 
     def _can_be_a_control(self, scenario: Scenario) -> bool:
-        is_quick = scenario.process == "shared" and scenario.seconds < LONG_WAIT_SECONDS
-        is_confined = not scenario.needs_free_shell(self.spec)
-        return is_quick and is_confined and scenario.applies_to(self.spec) and not self.set_aside(scenario)
+        is_quick = scenario.process == "shared" and scenario.seconds <= LONGEST_CONTROL_SECONDS
+        return is_quick and scenario.applies_to(self.spec) and not self.set_aside(scenario)
 
     def results(self, weighed: Sequence[Outcome], suite: str, seconds: float) -> Results:
         subject = self.setup.command_line(self.setup.target.command)
