@@ -1,4 +1,4 @@
-"""The suite against every altered server. `tox -e matrix` runs all, and CI those marked `sample`."""
+"""The suite against every altered server. `tox -e verdicts` runs all, and CI those marked `sample`."""
 
 import json
 import random
