@@ -112,6 +112,8 @@ def compare(checker: PromptChecker, exchange: ModelRequest, history: Sequence[Pr
     messages = exchange.request.messages
     sound = [p for p in history if p.is_sound and p.turn and p.turn.outcome in ("completed", "max-tokens")]
     if not _is_in_order(checker, exchange, sound):
+        # What is left out of a history cannot show what should not be in it.
+        checker.cannot_judge("model.failed-text-not-kept", "model.valid-history")
         return
     if len(sound) < len(history):
         _is_in_order(checker.aside(), exchange, history)
