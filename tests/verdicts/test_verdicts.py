@@ -102,8 +102,9 @@ def test_many_defects_are_listed_worst_first(altered):
 def test_a_server_that_never_asks_the_model_is_told_once_how_to_reach_it():
     verdict = judge(SERVERS["echo-stub"])
     assert verdict.output.count("DEEPSEEK_BASE_URL") == 1
-    assert {"session.history", "tool.output"} <= verdict.with_status("untested")
-    assert {"initialize.bad-max-tokens", "framing.survives-not-json"} <= verdict.with_status("pass")
+    # One of the scenarios for junk lines needs a turn.
+    assert {"session.history", "tool.output", "framing.survives-not-json"} <= verdict.with_status("untested")
+    assert {"initialize.bad-max-tokens", "framing.survives-batch"} <= verdict.with_status("pass")
 
 
 @each_of("hostile", one_in=12)

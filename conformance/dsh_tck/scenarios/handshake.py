@@ -143,7 +143,12 @@ async def tools_run_in_cwd(server: Server) -> None:
     if "subagent" in server.facts.tools:
         child = server.tools.delegate(Reply(calls=[server.tools.where()]), Reply("So that is where."))
         await server.session().run(Reply(calls=[child]), Reply("The child knows."))
-        if (prompt := server.child_of(child)).turn is not None and prompt.turn.tools:
+        prompt = server.child_of(child)
+        # Which tools a child gets is the server's choice.
+        has_a_shell = any(
+            t.name == server.tools.where().name for e in prompt.exchanges for t in e.request.tools
+        )
+        if has_a_shell and prompt.turn is not None and prompt.turn.tools:
             expect_ran_in("initialize.cwd", prompt, directory)
 
 
