@@ -29,7 +29,14 @@ def assert_check_agrees(verdict, transcript):
     assert statuses(json.loads(report.read_text())) == statuses(verdict.report)
 
 
-@pytest.mark.parametrize("revision", dsh_spec.revisions())
+def in_ci(revision):
+    return pytest.param(revision, marks=[pytest.mark.verdicts, pytest.mark.sample])
+
+
+OLDEST, *BETWEEN, NEWEST = dsh_spec.revisions()
+
+
+@pytest.mark.parametrize("revision", [OLDEST, *map(in_ci, BETWEEN), NEWEST])
 def test_each_revision_is_detected_and_passes_with_nothing_left_out(revision, tmp_path):
     transcript = tmp_path / "transcript"
     verdict = run_kit("--strict", "--transcript", transcript, command=[*REFERENCE, "--revision", revision])

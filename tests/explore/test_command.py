@@ -48,6 +48,8 @@ def test_the_time_budget_ends_the_run(tmp_path):
         ("overtaking_prompt_skips_a_seq", 1, "event.seq-step", 3),
     ],
 )
+@pytest.mark.verdicts
+@pytest.mark.sample
 def test_a_mutant_is_found_and_shrunk_to_a_file_that_replays(tmp_path, name, seed, requirement, most_prompts):
     options = ["--seed", seed, *PLENTY, "--no-races", "--shrink-seconds", 600]
     found = kit("explore", *options, *mutant(name), cwd=tmp_path)

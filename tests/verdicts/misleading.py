@@ -1,4 +1,4 @@
-"""Servers whose faults are easy to lay on the wrong requirement. See tests/conformance/test_blame.py."""
+"""Servers whose faults are easy to lay on the wrong requirement. See test_blame.py."""
 
 import json
 import re

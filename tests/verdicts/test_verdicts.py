@@ -36,7 +36,7 @@ def judge(altered, *options, timeout=6):
 
 
 def sample_for(altered):
-    """Starting processes is most of a run's cost, so a mutant meets a fixed fifth of the unrelated ones."""
+    """Starting processes is most of a run's cost, so this takes a fixed fifth of the unrelated ones."""
     return [
         f"-k{scenario.id}"
         for scenario in built_in()
@@ -86,8 +86,9 @@ def test_with_two_defects_nothing_passes_that_either_breaks_alone(pair):
 
 
 @each_of("legal", "side_requests")
-def test_a_legal_variant_is_not_blamed(altered):
-    verdict = judge(altered, "--strict", timeout=20)
+def test_a_legal_variant_is_not_blamed(altered, request):
+    chosen = sample_for(altered) if request.config.getoption("markexpr") == "sample" else []
+    verdict = judge(altered, "--strict", *chosen, timeout=20)
     assert verdict.code == 0, verdict.output
     assert verdict.report["revision"] == altered.revision
 

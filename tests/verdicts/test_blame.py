@@ -17,6 +17,8 @@ from tests.verdicts import legal, misleading, side_requests  # noqa: F401
 from tests.verdicts.mutants import content, model  # noqa: F401
 from tests.verdicts.servers import SERVERS, command_of
 
+pytestmark = [pytest.mark.verdicts, pytest.mark.sample]
+
 
 def run(name, *keywords, timeout=20, cwd=None):
     altered = SERVERS[name]
