@@ -69,10 +69,10 @@ def check_again(transcript):
 
 
 def seeded_pairs(count):
-    chance, mutants = (
-        random.Random(9),
-        [m for m in servers_in("mutants") if m.revision == "0.1.0" and not m.headless],
-    )
+    mutants = [m for m in servers_in("mutants") if m.revision == "0.1.0" and not m.headless]
+    # Mutants register as they are imported, in an order that depends on which tests are collected.
+    mutants.sort(key=lambda mutant: mutant.name)
+    chance = random.Random(9)
     return [chance.sample(mutants, 2) for _ in range(count)]
 
 
