@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from dsh_fake_llm import Reply, Status, ToolCall, new_marker
 from dsh_tck.core.wire import has_surrogate, show
@@ -36,7 +37,7 @@ class Prompt:
         """What identifies the prompt in a frame or a history."""
         return self.marker or self.text
 
-    @property
+    @cached_property
     def has_surrogate(self) -> bool:
         deltas = (delta for reply in self.replies for delta in (*reply.text_deltas, *reply.reasoning_deltas))
         return has_surrogate(self.texts) or has_surrogate(deltas)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import IO
 
 import anyio
@@ -14,6 +15,7 @@ from dsh_spec import Requirement, Spec
 from dsh_tck.config.files import open_output
 from dsh_tck.config.setup import Setup
 from dsh_tck.core import transcript_file
+from dsh_tck.core.secrets import Masker
 from dsh_tck.drive import system
 from dsh_tck.drive.context import RunContext, open_context
 from dsh_tck.drive.tools import why_missing
@@ -142,9 +144,14 @@ class Runner:
         """Saves a finished transcript, if that was asked for."""
         self.check_machine(outcomes)
         if self._transcripts is not None:
-            protocol = repr([(name, self.spec.schema(name)) for name in self.spec.schema_names])
             transcript = transcript_file.Transcript(judge.entries, is_control)
-            self.save(transcript_file.dump(transcript, self.setup.target.masker.except_for(protocol)))
+            self.save(transcript_file.dump(transcript, self._transcript_masker))
+
+    @cached_property
+    def _transcript_masker(self) -> Masker:
+        """No transcript is kept before the revision is decided."""
+        protocol = repr([(name, self.spec.schema(name)) for name in self.spec.schema_names])
+        return self.setup.target.masker.except_for(protocol)
 
     def save(self, lines: Iterable[bytes]) -> None:
         if self._transcripts is not None:
