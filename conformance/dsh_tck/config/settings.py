@@ -58,6 +58,10 @@ class Settings:
         )
 
 
+def tool_needed_for(capability: str) -> str:
+    return "subagent" if capability == NESTED_SUBAGENT else capability
+
+
 def parse_env(pairs: Sequence[str]) -> dict[str, str]:
     env = {}
     for pair in pairs:
@@ -163,7 +167,7 @@ def _initialize(document: Document) -> dict[str, Json]:
 def _tools(document: Document) -> dict[str, str | None]:
     tools = document.data.get("tools", {})
     for capability in document.data.get("capabilities", ()):
-        tool = "subagent" if capability == NESTED_SUBAGENT else capability
+        tool = tool_needed_for(capability)
         if tools.get(tool) is False:
             cause = f"capabilities requires {capability}, but tools.{tool} is false; drop one of them"
             raise document.error(("capabilities",), cause)

@@ -54,6 +54,10 @@ class Setup:
     def party(self) -> str:
         return "headless" if self.options.headless else "server"
 
+    def counts(self, level: str) -> bool:
+        """Whether a finding of this level fails the run."""
+        return self.strict or level == "MUST"
+
     def repeat(self, spec: Spec, selection: Sequence[str]) -> str:
         """A command that runs this selection against the same server, in the same way."""
         options, words = self.options, ["dsh-tck", "run", *selection]

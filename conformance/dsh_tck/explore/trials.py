@@ -63,6 +63,6 @@ class Trials:
 
     def _trial(self, outcome: Outcome) -> Trial:
         findings = [finding for finding in outcome.findings if finding.requirement not in self._ignored]
-        failed = [f.requirement for f in findings if self.runner.setup.strict or f.level == "MUST"]
+        failed = [f.requirement for f in findings if self.runner.setup.counts(f.level)]
         warned = [finding.requirement for finding in findings if finding.requirement not in failed]
         return Trial(replace(outcome, findings=findings), failed, warned)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from dsh_tck.config.settings import NESTED_SUBAGENT
+from dsh_tck.config.settings import NESTED_SUBAGENT, tool_needed_for
 from dsh_tck.config.setup import Setup
 from dsh_tck.drive.context import RunContext
 from dsh_tck.drive.tools import NO_NESTING, offers_the_named_tool, why_missing
@@ -13,7 +13,7 @@ def lacks(setup: Setup, context: RunContext, outcomes: Sequence[Outcome]) -> Ite
     if context.facts.offered is None:
         return  # no model request arrived, which is reported already
     required = setup.settings.capabilities
-    needed = {"subagent" if capability == NESTED_SUBAGENT else capability for capability in required}
+    needed = set(map(tool_needed_for, required))
     named = {capability: name for capability, name in setup.target.tools.items() if name}
     for capability in sorted({*named, *needed} - context.facts.tools.keys()):
         if capability in named and not offers_the_named_tool(capability, context):

@@ -103,9 +103,7 @@ class Suite:
     def _ends_the_run(self, weighed: Sequence[Outcome]) -> bool:
         setup = self._runner.setup
         findings = (finding for outcome in weighed for finding in unknown_findings(setup.baseline, outcome))
-        return self._options.exit_first and any(
-            setup.strict or finding.level == "MUST" for finding in findings
-        )
+        return self._options.exit_first and any(setup.counts(finding.level) for finding in findings)
 
     def _conclude(self, *outcomes: Outcome) -> None:
         """Takes the outcomes of one scenario."""
