@@ -30,8 +30,6 @@ def options_of(
     strict: bool | None,
     baseline: Word | None,
 ) -> Options:
-    pairs, path = (
-        [f"{name}={value}" for name, value in (env or {}).items()],
-        Path(baseline) if baseline else None,
-    )
+    pairs = [f"{name}={value}" for name, value in (env or {}).items()]
+    path = Path(baseline) if baseline else None
     return Options(words_of(command), pairs, revision=revision, timeout=timeout, strict=strict, baseline=path)

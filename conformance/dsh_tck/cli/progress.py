@@ -26,10 +26,8 @@ class Lines(Listener):
     def concluded(self, outcome: Outcome) -> None:
         is_unknown = bool(unknown_findings(self._setup.baseline, outcome))
         if self._is_worth_a_line(is_unknown):
-            shown, is_known = (
-                masked(outcome, (), self._setup.target.masker),
-                bool(outcome.findings) and not is_unknown,
-            )
+            shown = masked(outcome, (), self._setup.target.masker)
+            is_known = bool(outcome.findings) and not is_unknown
             self._print(scenario_line(shown, strict=self._setup.strict, is_known=is_known))
 
     def _is_worth_a_line(self, has_unknown_findings: bool) -> bool:

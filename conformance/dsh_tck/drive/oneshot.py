@@ -48,10 +48,8 @@ class Oneshot:
             raise Untested("the command ended before it asked the model")
 
     async def finished(self, requirement: str = "headless.exits") -> Finished:
-        program, wait = (
-            self.driver.program,
-            seen.ForSign(requirement, "the process to exit", is_optional=False),
-        )
+        program = self.driver.program
+        wait = seen.ForSign(requirement, "the process to exit", is_optional=False)
         await self.driver.wait(wait, lambda: program.exit_code is not None, outlives_process=True)
         if program.exit_code is None or program.state.rules.ledger.findings:  # it has flooded
             raise Stopped

@@ -75,10 +75,8 @@ def _compare_announcement(
     checker: PromptChecker, issued: ToolCall, use: ToolUse | None, turn: Turn, exact: bool
 ) -> bool:
     if use is None:
-        expected, actual = (
-            f"tool/call with callId {show(issued.id)}",
-            show([other.id for other in turn.tools]),
-        )
+        expected = f"tool/call with callId {show(issued.id)}"
+        actual = show([other.id for other in turn.tools])
         return checker.holds("tool.call-announced", False, expected, f"the call ids {actual}")
     if exact:
         sent = [issued.name, issued.raw_arguments]
