@@ -9,16 +9,19 @@ import dataclasses
 import json
 import re
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from dsh_spec.builtin import revisions
 from dsh_spec.files import SpecError, check_keys, read_table, schema_files
 from dsh_spec.keywords import Schema
+from dsh_spec.layout import check_is_no_copy, check_names, check_nothing_is_passed_over
 from dsh_spec.linking import with_dispatchers
 from dsh_spec.requirements import Requirement, by_id, place
-from dsh_spec.schema_rules import check_document, check_linked, check_names
+from dsh_spec.schema_rules import check_document, check_linked
 from dsh_spec.spec import Spec
+from dsh_spec.writing import replacing
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -37,30 +40,38 @@ def export(spec: Spec, folder: Path) -> None:
         "revision": spec.revision,
         "releases": spec.releases,
         "traits": dict(spec.traits),
-        "checksums": {relative: _checksum(content) for relative, content in files.items()},
     }
+    checksums = {relative: _checksum(content) for relative, content in {**files, MANIFEST: manifest}.items()}
     try:
-        for stale in _replaceable(folder, spec):
-            stale.unlink()
-        for relative, content in {MANIFEST: manifest, **files}.items():
-            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
-            (folder / relative).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        with replacing() as replacement:
+            for relative in _replaceable(folder, spec, checksums):
+                if relative not in checksums:
+                    replacement.remove(folder / relative)
+            # The manifest comes last: until then, each file fits the old checksums or the new.
+            for relative, content in {**files, MANIFEST: manifest | {"checksums": checksums}}.items():
+                replacement.write(folder / relative, json.dumps(content, indent=2) + "\n")
     except OSError as error:
         raise SpecError(f"cannot export to {error.filename or folder}: {error.strerror}") from error
 
 
-def _replaceable(folder: Path, spec: Spec) -> list[Path]:
-    """The files of an earlier export. Hand-made ones pass only if the spec was read from them."""
-    if not (folder / MANIFEST).exists():
-        if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
-            raise SpecError(f"{folder} is not empty and holds no {MANIFEST}: export to a new folder")
-        return []
-    checksums = _read_manifest(folder).get("checksums", {})
-    present = [*(path for _, path in schema_files(folder / SCHEMAS)), *folder.glob(REQUIREMENTS)]
-    if spec.folder != folder.resolve():
-        for path in present:
-            if checksums.get(path.relative_to(folder).as_posix()) != _checksum(read_table(path)):
-                raise SpecError(f"{path} was added or edited by hand: remove it, or export to a new folder")
+def _replaceable(folder: Path, spec: Spec, new: Mapping[str, str]) -> list[str]:
+    """The files of an earlier export, whole or not. Hand-made ones pass if the spec was read from them."""
+    old = {}
+    if (folder / MANIFEST).exists():
+        manifest = _read_manifest(folder)
+        old = manifest.pop("checksums", {})
+        if MANIFEST not in old and manifest["revision"] in revisions():  # a manifest need not list itself
+            old[MANIFEST] = _checksum(manifest)
+    elif folder.exists() and {p.name for p in folder.iterdir() if p.name[0] != "."} - {SCHEMAS, REQUIREMENTS}:
+        raise SpecError(f"{folder} is not empty and holds no {MANIFEST}: export to a new folder")
+    schemas = (f"{SCHEMAS}/{name}.json" for name, _ in schema_files(folder / SCHEMAS))
+    present = [*schemas, *(name for name in (REQUIREMENTS, MANIFEST) if (folder / name).exists())]
+    for relative in present if spec.folder != folder.resolve() else ():
+        content = read_table(folder / relative)
+        content.pop("checksums", None)
+        if _checksum(content) not in (old.get(relative), new.get(relative)):
+            cause = "was added or edited by hand: remove it, or export to a new folder"
+            raise SpecError(f"{folder / relative} {cause}")
     return present
 
 
@@ -78,8 +89,7 @@ def _stamped(spec: Spec, name: str) -> Schema:
     return schema
 
 
-def _checksum(definition: Schema) -> str:
-    content = {keyword: value for keyword, value in definition.items() if keyword != "$comment"}
+def _checksum(content: Schema) -> str:
     return f"{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
 
 
@@ -87,10 +97,12 @@ def load_folder(folder: Path) -> Spec:
     manifest = _read_manifest(folder)
     paths = dict(schema_files(folder / SCHEMAS))
     check_names(paths, folder / SCHEMAS)
+    check_nothing_is_passed_over(paths, folder / SCHEMAS)
     documents = {name: read_table(path) for name, path in paths.items()}
     origins = with_dispatchers(documents)
     for name, document in documents.items():
         check_document(document, paths[name])
+        check_is_no_copy(document, name, paths)
         definitions = document.pop("$defs", {}).items()
         document["$defs"] = {key: value for key, value in definitions if not _is_untouched(value, origins)}
     requirements = by_id(_read_requirements(folder / REQUIREMENTS, manifest["revision"]))
@@ -109,7 +121,10 @@ def load_folder(folder: Path) -> Spec:
 def _is_untouched(definition: Any, origins: Container[str]) -> bool:
     """Whether this is a copy, as exported, of something that still exists."""
     stamp = _STAMP.match(definition.get("$comment", "")) if isinstance(definition, dict) else None
-    return stamp is not None and stamp["origin"] in origins and stamp["checksum"] == _checksum(definition)
+    if stamp is None or stamp["origin"] not in origins:
+        return False
+    content = {keyword: value for keyword, value in definition.items() if keyword != "$comment"}
+    return stamp["checksum"] == _checksum(content)
 
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
@@ -143,7 +158,7 @@ def _read_requirements(path: Path, revision: str) -> Iterator[tuple[str, Require
         check_keys(
             where, entry, required, dict.fromkeys((*defaults, "needs", "party"), str) | {"revisions": list}
         )
-        revisions = tuple(map(str, entry.get("revisions", [revision])))
+        names = tuple(map(str, entry.get("revisions", [revision])))
         party = "headless" if entry.get("area") == "headless" else "server"
-        fields: dict[str, Any] = {**defaults, "needs": None, "party": party, **entry, "revisions": revisions}
+        fields: dict[str, Any] = {**defaults, "needs": None, "party": party, **entry, "revisions": names}
         yield where, Requirement(**fields)

@@ -3,32 +3,18 @@
 import difflib
 import graphlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from dsh_spec.files import SpecError
 from dsh_spec.keywords import DIALECT, IN_PLACE, KEYWORDS, Schema, referenced_key, subschemas, walk
-from dsh_spec.linking import OPEN_SETS, name_of
+from dsh_spec.linking import name_of
 from dsh_spec.validation import fast_check
 
-_FAMILIES = ("jsonrpc", "params", "result", "notification", "event", "common", *OPEN_SETS)
-_ENVELOPES = ("jsonrpc/request", "jsonrpc/notification", "jsonrpc/response")
-_NAME = re.compile(rf"({'|'.join(_FAMILIES)})/[\w$@+./-]+", re.ASCII)
 _REFERENCE = re.compile(r"#/\$defs/[\w$@+.:-]+", re.ASCII)
 # Each would change what a reference means once the schema is copied into another.
 _ONLY_AT_THE_TOP = ("$id", "$schema", "$defs")
-
-
-def check_names(paths: Mapping[str, Path], root: Path) -> None:
-    for name, path in paths.items():
-        if not _NAME.fullmatch(name):
-            raise SpecError(
-                f"{path}: a schema has a plain ASCII name with no spaces, in one of {', '.join(_FAMILIES)}"
-            )
-    for name in _ENVELOPES:
-        if name not in paths:
-            raise SpecError(f"{root / name}.json is missing")
 
 
 def check_document(document: Schema, path: Path) -> None:

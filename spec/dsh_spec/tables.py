@@ -9,6 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from dsh_spec import Requirement, SpecError, catalogue, revisions
+from dsh_spec.writing import replacing
 
 _SLOT = re.compile(r"(?P<start><!-- requirements: (?P<area>\S+) -->\n).*?(?P<end><!-- end -->)", re.DOTALL)
 _HEADER = "| Id | Level | Requirement | Why |\n|---|---|---|---|\n"
@@ -48,7 +49,8 @@ def main() -> None:
     parser.add_argument("page", type=Path, help="the Markdown file to update in place")
     page: Path = parser.parse_args().page
     try:
-        page.write_text(with_tables(page.read_text("utf-8"), catalogue().values()), "utf-8")
+        with replacing() as replacement:
+            replacement.write(page, with_tables(page.read_text("utf-8"), catalogue().values()))
     except (OSError, UnicodeError, SpecError) as error:
         parser.error(f"cannot update {page}: {error}")
 

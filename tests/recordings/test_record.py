@@ -166,7 +166,8 @@ def test_an_earlier_recording_is_kept_and_an_empty_file_is_used(start, file):
     [
         (["-o", "a.rec", "--", "./absent"], "cannot start ./absent: No such file"),
         (["-o", "absent/a.rec", "--", "cat"], "cannot record to absent/a.rec: No such file"),
-        (["-o", ".", "--", "cat"], "not a regular file"),
+        (["-o", ".", "--", "cat"], "cannot record to .: Is a directory"),
+        (["-o", "/dev/stdout", "--", "cat"], "belong to the client"),
         (["-o", "-", "--", "cat"], "stdout belongs to the client"),
         (["-o", "a.rec"], "name the server's command"),
     ],

@@ -7,7 +7,7 @@ import click
 
 from dsh_tck.cli.options import spec_options
 from dsh_tck.cli.output import say
-from dsh_tck.cli.reporting import deliver, protect_inputs, report_options, take_report_files
+from dsh_tck.cli.reporting import check_apart, deliver, report_options, take_report_files
 from dsh_tck.cli.values import Seconds
 from dsh_tck.config.setup import Options, set_up
 from dsh_tck.config.target import DEFAULT_TIMEOUT, MAX_TIMEOUT
@@ -35,7 +35,7 @@ def check_command(files: tuple[str, ...], complete: bool, **options: Any) -> Non
     """Judge recordings, JSONL captures of a server's stdout, or the transcript of a run. - is stdin."""
     report_files = take_report_files(options)
     setup = set_up(Options(**options), starts_a_server=False)
-    protect_inputs(setup, report_files, files)
+    check_apart(setup, report_files)
     gc.freeze()  # spares each collection a walk through everything that was imported
     gc.set_threshold(20_000)
     report = report_of(setup, check(files, setup, complete=complete))

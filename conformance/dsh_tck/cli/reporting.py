@@ -1,8 +1,9 @@
 """The options and the last step of every subcommand that gives a verdict."""
 
 import importlib
+import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +13,8 @@ import click
 
 from dsh_tck.cli.options import Command, strict_option, together
 from dsh_tck.cli.output import say
+from dsh_tck.config import outputs
 from dsh_tck.config.baseline_file import Baseline, load_baseline
-from dsh_tck.config.settings import FILE_NAME
 from dsh_tck.config.setup import Setup
 from dsh_tck.core.errors import UsageError
 from dsh_tck.reports import terminal
@@ -21,24 +22,25 @@ from dsh_tck.verdict.baseline import with_baseline
 from dsh_tck.verdict.report import Report
 
 FORMATS = {
-    "json": ("json_report", "a JSON report"),
-    "junit": ("junit", "JUnit XML"),
-    "markdown": ("markdown", "a Markdown summary"),
-    "html": ("html", "a self-contained HTML report"),
+    "json": ("json_report", outputs.JSON_REPORT),
+    "junit": ("junit", outputs.JUNIT_REPORT),
+    "markdown": ("markdown", outputs.MARKDOWN_REPORT),
+    "html": ("html", outputs.HTML_REPORT),
 }
-"""The module and the description of each option."""
+"""By the name of its option, the module that renders a report, and its kind."""
 
 
-def _in_an_existing_folder(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-    """Checked before the run, so that no run is wasted."""
-    if path is not None and not path.parent.is_dir():
-        raise UsageError(f"--{option.name} {path}: there is no folder {path.parent}")
-    return path
+def output_option(name: str, kind: outputs.Kind, purpose: str = "") -> Callable[[Command], Command]:
+    def check(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+        """Before the run, so that no run is wasted."""
+        if path is not None:
+            if not path.parent.is_dir():
+                raise UsageError(f"--{name} {path}: there is no folder {path.parent}")
+            outputs.check_output(path, kind)
+        return path
 
-
-def output_option(name: str, what: str) -> Callable[[Command], Command]:
-    file = click.Path(dir_okay=False, writable=True, path_type=Path)
-    return click.option(f"--{name}", type=file, callback=_in_an_existing_folder, help=f"Write {what}.")
+    file = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
+    return click.option(f"--{name}", type=file, callback=check, help=f"Write {kind.name}{purpose}.")
 
 
 def report_options(function: Command) -> Command:
@@ -52,7 +54,7 @@ def report_options(function: Command) -> Command:
         ),
         click.option("--update-baseline", is_flag=True, help="Write what this run shows to the baseline."),
         click.option("--no-baseline", is_flag=True, help="Ignore the baseline of the settings."),
-        *(output_option(name, what) for name, (_, what) in FORMATS.items()),
+        *(output_option(name, kind) for name, (_, kind) in FORMATS.items()),
     )(function)
 
 
@@ -60,20 +62,15 @@ def take_report_files(options: dict[str, Any]) -> dict[str, Path]:
     return {name: path for name in FORMATS if (path := options.pop(name))}
 
 
-def protect_inputs(setup: Setup, report_files: Mapping[str, Path], inputs: Iterable[str | Path]) -> None:
-    """Refuses, before the run, a report that would overwrite something that the run reads or writes."""
-    own = (
-        setup.options.baseline,
-        setup.options.transcript,
-        setup.settings.baseline,
-        FILE_NAME,
-        "pyproject.toml",
-    )
-    taken = {Path(path).resolve() for path in (*inputs, *own) if path}
-    for name, path in report_files.items():
-        if path.resolve() in taken:
-            raise UsageError(f"--{name} {path}: that file is an input or another report; choose another")
-        taken.add(path.resolve())
+def check_apart(setup: Setup, report_files: Mapping[str, Path]) -> None:
+    """Refuses, before the run, two outputs that name one file."""
+    baseline = setup.baseline.path if setup.baseline else None
+    taken: dict[str, str] = {}
+    for name, path in {"baseline": baseline, "transcript": setup.options.transcript, **report_files}.items():
+        if path and not outputs.is_stream(path):
+            first = taken.setdefault(os.path.realpath(path), name)
+            if first != name:
+                raise UsageError(f"--{first} and --{name} both name {path}; give each a file of its own")
 
 
 @contextmanager
@@ -113,8 +110,10 @@ def deliver(setup: Setup, report: Report, report_files: Mapping[str, Path]) -> N
     try:
         for name, path in report_files.items():
             with _writing(path, problems):
-                text = importlib.import_module(f"dsh_tck.reports.{FORMATS[name][0]}").render(report)
-                path.write_text(text, encoding="utf-8")
+                module, kind = FORMATS[name]
+                text = importlib.import_module(f"dsh_tck.reports.{module}").render(report)
+                with outputs.open_output(path, kind) as file:
+                    file.write(text.encode())
     finally:
         say(terminal.render(report))
     if problems:

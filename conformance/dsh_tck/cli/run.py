@@ -10,8 +10,9 @@ import click
 
 from dsh_tck.cli.options import TAKES_A_COMMAND, spec_options, target_options
 from dsh_tck.cli.progress import progress
-from dsh_tck.cli.reporting import deliver, output_option, protect_inputs, report_options, take_report_files
+from dsh_tck.cli.reporting import check_apart, deliver, output_option, report_options, take_report_files
 from dsh_tck.cli.values import Count
+from dsh_tck.config.outputs import TRANSCRIPT
 from dsh_tck.config.setup import Options, set_up
 from dsh_tck.running.runner import default_jobs
 from dsh_tck.running.selection import select
@@ -39,7 +40,7 @@ from dsh_tck.running.verdict import report_of
 )
 @click.option("--isolate", is_flag=True, help="Give every scenario a process of its own.")
 @report_options
-@output_option("transcript", "all that happened, for `dsh-tck check` to judge again")
+@output_option("transcript", TRANSCRIPT, " of all that happened, for `dsh-tck check` to judge again")
 @target_options
 def run_command(**options: Any) -> None:
     """Run the conformance suite against a server.
@@ -49,7 +50,7 @@ def run_command(**options: Any) -> None:
     report_files = take_report_files(options)
     setup = set_up(Options(**options))
     selection = select(setup)
-    protect_inputs(setup, report_files, selection.files.values())
+    check_apart(setup, report_files)
     gc.freeze()  # spares each collection a walk through everything that was imported
     with progress(setup) as listener:
         results = anyio.run(partial(run_suite, setup, selection, listener, handles_signals=True))

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dsh_spec.writing import replacing
 from dsh_tck.explore.program import Program, text_of
 from dsh_tck.explore.shrinking import shrink
 from dsh_tck.explore.trials import Trial, Trials
@@ -33,18 +33,15 @@ class Failure:
     @classmethod
     def saved(cls, program: Program, trial: Trial, folder: Path, seed: int, number: int) -> "Failure":
         summary = f"Broke {trial.failed[0]}. From program {number} of `dsh-tck explore --seed {seed}`."
-        for suffix in itertools.chain([""], (f"-{count}" for count in itertools.count(2))):
-            path = folder / f"{trial.failed[0]}-{seed}{suffix}.yaml"
-            with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
-                file.write(text_of(program, summary))
-                break
-        return cls(program, trial, path, summary)
+        suffixes = itertools.chain([""], (f"-{count}" for count in itertools.count(2)))
+        paths = (folder / f"{trial.failed[0]}-{seed}{suffix}.yaml" for suffix in suffixes)
+        failure = cls(program, trial, next(path for path in paths if not os.path.lexists(path)), summary)
+        failure.replace(program, trial)
+        return failure
 
     def replace(self, program: Program, trial: Trial) -> None:
-        with tempfile.TemporaryDirectory(dir=self.path.parent, prefix=".") as folder:
-            draft = Path(folder, self.path.name)
-            draft.write_text(text_of(program, self.summary), encoding="utf-8")
-            os.replace(draft, self.path)
+        with replacing() as replacement:
+            replacement.write(self.path, text_of(program, self.summary))
         self.program, self.trial = program, trial
 
 

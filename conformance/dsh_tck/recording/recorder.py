@@ -1,12 +1,14 @@
 """Writes a recording. Once the file is open, nothing that befalls it reaches the session.
 
-The file is in append mode and each write holds whole lines, so threads and processes need no lock.
+A recording grows as the session goes, so it replaces nothing. Each write holds whole lines.
 """
 
 import errno
 import fcntl
 import itertools
 import os
+import stat
+import threading
 import time
 from contextlib import suppress
 
@@ -36,24 +38,35 @@ def _claim(path: str) -> int | None:
     return None
 
 
+def _open_stream(path: str) -> int:
+    """Without waiting for a reader, which would keep the server from starting."""
+    file = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+    if stat.S_ISFIFO(os.fstat(file).st_mode) and any(os.path.sameopenfile(file, own) for own in (0, 1)):
+        raise UsageError(f"cannot record to {path}: stdin and stdout belong to the client")
+    os.set_blocking(file, True)
+    return file
+
+
 class Recorder:
     """Takes `NAME.2.EXT` and so on if `wanted` is in use: a client may start its server many times."""
 
     def __init__(self, wanted: str) -> None:
-        if os.path.lexists(wanted) and not os.path.isfile(wanted):
-            raise UsageError(f"cannot record to {wanted}: it is not a regular file")
-        self._started = time.monotonic()
+        self._started, self.path = time.monotonic(), wanted
+        self._lock = threading.RLock()  # a pipe takes a long write in pieces
+        self._is_stream = os.path.exists(wanted) and not os.path.isfile(wanted)
         self._file: int | None = None
         stem, extension = os.path.splitext(wanted)
         try:
-            for number in itertools.count(1):
-                self.path = wanted if number == 1 else f"{stem}.{number}{extension}"
-                self._file = _claim(self.path)
+            self._file = _open_stream(wanted) if self._is_stream else _claim(wanted)
+            for number in itertools.count(2):
                 if self._file is not None:
                     break
+                self.path = f"{stem}.{number}{extension}"
+                self._file = _claim(self.path)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise UsageError(f"cannot record to {self.path}: {error.strerror}") from error
+                cause = "nothing reads it" if error.errno == errno.ENXIO else error.strerror
+                raise UsageError(f"cannot record to {self.path}: {cause}") from error
             self._give_up(error)
         if self.path != wanted:
             _warn(f"{wanted} is in use, so this recording is {self.path}")
@@ -66,17 +79,21 @@ class Recorder:
 
     def add_after_kill(self, mark: bytes, line: bytes) -> None:
         """Unless the last write was torn, which a reader forgives only at the end of the file."""
-        if self._file is not None and os.pread(self._file, 1, os.lseek(self._file, -1, os.SEEK_END)) == b"\n":
+        if self._file is None or self._is_stream:  # a pipe does not tell
+            return
+        if os.pread(self._file, 1, os.lseek(self._file, -1, os.SEEK_END)) == b"\n":
             self.add(mark, line)
 
     def discard(self) -> None:
-        with suppress(OSError):
-            os.unlink(self.path)
+        if not self._is_stream:
+            with suppress(OSError):
+                os.unlink(self.path)
 
     def _write(self, data: bytes) -> None:
         try:
-            while data and (file := self._file) is not None:
-                data = data[os.write(file, data) :]
+            with self._lock:
+                while data and (file := self._file) is not None:
+                    data = data[os.write(file, data) :]
         except OSError as error:
             self._give_up(error)
 

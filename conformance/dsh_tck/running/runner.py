@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup, TaskStatus
 
 import dsh_spec
 from dsh_spec import Requirement, Spec
-from dsh_tck.config.files import open_output
+from dsh_tck.config.outputs import TRANSCRIPT, open_output
 from dsh_tck.config.setup import Setup
 from dsh_tck.core import transcript_file
 from dsh_tck.core.secrets import Masker
@@ -54,6 +54,7 @@ class Runner:
         self.preflight_ended = anyio.Event()
         self._controls: list[Outcome] = []
         self._notes: list[str] = []
+        self._has_saved = False
         self._slots = anyio.Semaphore(setup.target.jobs or default_jobs())
 
     @property
@@ -155,7 +156,8 @@ class Runner:
 
     def save(self, lines: Iterable[bytes]) -> None:
         if self._transcripts is not None:
-            if not self._transcripts.tell():
+            if not self._has_saved:
+                self._has_saved = True
                 self._transcripts.write(transcript_file.header(self.spec.revision))
             self._transcripts.writelines(lines)
 
@@ -199,5 +201,5 @@ def open_runner(setup: Setup) -> Iterator[Runner]:
     """Call `prepare` first. On leaving, no process and no folder of the run is left."""
     with ExitStack() as stack:
         path, first_guess = setup.options.transcript, setup.spec or dsh_spec.load(dsh_spec.revisions()[0])
-        file = stack.enter_context(open_output(path, transcript_file.MAGIC)) if path else None
+        file = stack.enter_context(open_output(path, TRANSCRIPT)) if path else None
         yield Runner(setup, stack.enter_context(open_context(setup.target, first_guess)), file)

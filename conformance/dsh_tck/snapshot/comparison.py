@@ -39,13 +39,8 @@ class SnapshotCheck:
 
     def update(self) -> None:
         """A scenario that did not finish keeps its snapshot, and nothing is deleted after such a run."""
-        for name, trace in self._recording.traces.items():
-            if trace != self._folder.stored.get(name):
-                self._folder.write(name, trace)
-        for name in self.stale if self.is_complete else ():
-            self._folder.remove(name)
         if self._recording.traces:
-            self._folder.remember_options()
+            self._folder.update(self._recording.traces, self.stale if self.is_complete else ())
 
     def render(self, *, updated: bool) -> Iterator[str]:
         yield from map(one_line, summary(self.changes))

@@ -4,11 +4,12 @@ Invariant: a file is written or deleted only if it does not exist, or has been r
 """
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from dsh_tck.config.files import read_text, replace_text
+from dsh_spec.writing import replacing
+from dsh_tck.config.files import read_text
 from dsh_tck.config.toml_file import read_toml
 from dsh_tck.config.validation import load_schema, validate
 from dsh_tck.core.errors import UsageError
@@ -60,25 +61,28 @@ class Folder:
             if name not in self.stored and os.path.lexists(self.path_of(name)):
                 raise UsageError(f"{self.path_of(name)} is not a snapshot; move it out of the way")
 
-    def write(self, name: str, trace: Trace) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        replace_text(self.path_of(name), trace.render())
+    def update(self, traces: Mapping[str, Trace], stale: Iterable[str]) -> None:
+        """Also remembers this run's options."""
+        with replacing() as replacement:
+            for name, trace in traces.items():
+                if trace != self.stored.get(name):
+                    replacement.write(self.path_of(name), trace.render())
+            for name in stale:
+                replacement.remove(self._paths[name])
+            if options := self._options_with_the_new():
+                replacement.write(self._options, options)
 
-    def remove(self, name: str) -> None:
-        self._paths[name].unlink()
-
-    def remember_options(self) -> None:
-        """Adds this run's options to the file, and keeps its comments."""
+    def _options_with_the_new(self) -> str | None:
+        """The file keeps its comments."""
         import tomlkit
 
         chosen = {"ignore": self.ignored, "skip": self.skipped}
         new = {key: [x for x in items if x not in self._remembered[key]] for key, items in chosen.items()}
-        if any(new.values()):
-            exists = self._options.exists()
-            text = read_text(self._options) if exists else f"version = {OPTIONS_VERSION}\n"
-            document = tomlkit.parse(text)
-            for key, items in new.items():
-                if items:
-                    document.setdefault(key, []).extend(items)
-            self.path.mkdir(parents=True, exist_ok=True)
-            replace_text(self._options, tomlkit.dumps(document))
+        if not any(new.values()):
+            return None
+        exists = self._options.exists()
+        document = tomlkit.parse(read_text(self._options) if exists else f"version = {OPTIONS_VERSION}\n")
+        for key, items in new.items():
+            if items:
+                document.setdefault(key, []).extend(items)
+        return tomlkit.dumps(document)

@@ -6,8 +6,9 @@ from typing import Any
 import tomlkit
 from tomlkit.items import AoT, Comment, Table
 
+from dsh_spec.writing import replacing
 from dsh_tck.config.baseline_file import SUITES, VERSION, Baseline
-from dsh_tck.config.files import read_text, replace_text
+from dsh_tck.config.files import read_text
 from dsh_tck.core.errors import UsageError
 from dsh_tck.verdict.baseline import compare
 from dsh_tck.verdict.comparison import Comparison, Item
@@ -41,7 +42,8 @@ def update_baseline(baseline: Baseline, report: Report) -> Comparison:
             _remove(document, tables, number - 1)
     if not tables:  # it would be written as `known = []`, to which nobody can add a table
         document.body[:] = [pair for pair in document.body if pair[1] is not tables]
-    replace_text(baseline.path, tomlkit.dumps(document).rstrip("\n") + "\n")
+    with replacing() as replacement:
+        replacement.write(baseline.path, tomlkit.dumps(document).rstrip("\n") + "\n")
     return changes
 
 
