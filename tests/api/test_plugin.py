@@ -45,7 +45,7 @@ def test_it_costs_nothing_where_it_is_not_used(pytester, run):
 
         def test_it():
             loaded = sorted(name for name in sys.modules if name.startswith(("dsh_", "anyio", "click")))
-            assert loaded == ["dsh_tck", "dsh_tck.pytest_plugin"]
+            assert loaded == ["dsh_tck", "dsh_tck.pytest_plugin", "dsh_tck.pytest_plugin.selection"]
     """)
     run([], settings="not even TOML").assert_outcomes(passed=1)
 
@@ -112,3 +112,17 @@ def test_bad_settings_are_one_clear_error(pytester, run):
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines(["*did you mean timeout?"])
     result.stdout.no_fnmatch_line("*UsageError*")
+
+
+@pytest.mark.parametrize("options", [(), ("-p", "xdist", "-n1")], ids=["alone", "xdist"])
+def test_a_run_that_skips_all_that_was_selected_is_not_green(run, options):
+    result = run([*REFERENCE, "--profile", "sdk-minimal"], *options, *suite("subagent.one-child"))
+    assert result.ret == pytest.ExitCode.NO_TESTS_COLLECTED
+    result.stdout.fnmatch_lines(["dsh-tck: nothing was checked*"])
+
+
+def test_no_baseline_excuses_a_server_that_cannot_start(pytester, run):
+    option = baseline(pytester, {"rpc.stays-alive": "preflight"})
+    with (pytester.path / "known.toml").open("a") as file:
+        file.write('\n[[known]]\nrequirement = "prompt.fifo"\nstatus = "untested"\n')
+    run(["false"], *suite("preflight", "queue.long"), option).assert_outcomes(failed=2)

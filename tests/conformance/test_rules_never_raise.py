@@ -107,7 +107,7 @@ def test_no_transcript_makes_a_rule_raise(revision, data):
         judge.feed(channel, line)
         detection.evidence_in(wire.parse_or_none(line))
         timeline.line_row(Line(channel, line), at, 0, 1, Masker({}))
-    judge.finish(overdue=data.draw(st.booleans()))
+    judge.finish(data.draw(st.sampled_from([-1, judge.ledger.at])))
     for finding in judge.ledger.findings:
         assert finding.requirement in dsh_spec.catalogue()
         assert 0 <= finding.at < len(entries)

@@ -1,6 +1,41 @@
-import pytest
+import base64
+import json
+import re
+import shlex
+from urllib.parse import quote
 
-from dsh_tck.core.secrets import Masker, is_credential
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dsh_tck.config.setup import Options, set_up
+from dsh_tck.core.secrets import DUMMY_KEY, Masker, is_credential
+from dsh_tck.core.text import visible
+from dsh_tck.core.wire import clip, tail
+from tests.kit import run_kit
+
+MASKED = {
+    "postgres://u:p@ss@h/db": "postgres://u:***@h/db",
+    "redis://u:ab/cd@h": "redis://u:***@h",
+    "redis://:12/3#4?@h:1": "redis://:***@h:1",
+    "smtp://me@example.test:pw@h": "smtp://me@example.test:***@h",
+    "https://me:p@ss@h/x": "https://me:***@h/x",
+    "a://u:one@h,b://v:two@i": "a://u:***@h,b://v:***@i",
+    "u:p@ss@tcp(h)/db": "u:***@tcp(h)/db",
+    "Server=x;Password=pw": "Server=x;Password=***",
+    "Driver=x;PWD={a;b};Port=1": "Driver=x;PWD={***};Port=1",
+    "AccountName=x;AccountKey=ab+/c==;Suffix=y": "AccountName=x;AccountKey=***;Suffix=y",
+    "https://h/v1?key=abc&x=1": "https://h/v1?key=***&x=1",
+    "https://h/b?sv=1&sig=a%2Fb": "https://h/b?sv=1&sig=***",
+    "curl -u me:pw h": "curl -u me:*** h",
+    "curl --user=me:pw h": "curl --user=me:*** h",
+    "api_key: k # note": "api_key: *** # note",
+    "PASS=a1,b2": "PASS=***",
+    "./server --password 'two words'": "./server --password '***'",
+    '{"clientSecret": "a \\"b\\" c"}': '{"clientSecret": "***"}',
+    "X-Api-Key: abc1": "X-Api-Key: ***",
+    "ghp_" + "a1" * 18: "***",
+}
 
 
 @pytest.mark.parametrize(
@@ -36,3 +71,143 @@ def test_credentials_are_withheld(name):
 )
 def test_other_variables_are_passed_on(name):
     assert not is_credential(name, "x")
+
+
+@pytest.mark.parametrize(("text", "masked"), MASKED.items())
+def test_a_secret_is_masked_however_the_server_came_by_it(text, masked):
+    for masker in (
+        Masker({"SETTING": text}),
+        Masker({}, ["./server", "--setting", text]),
+        Masker({}, [], [("setting", text)]),
+        Masker({}, files=[f"# Ours\n{text}\n"]),
+        Masker({}, inherited={"SETTING": text}),
+    ):
+        assert masker.text(f"It says {text}") == f"It says {masked}"
+        assert json.loads(masker.text(json.dumps(text))) == masked
+
+
+@pytest.mark.parametrize(
+    ("command", "masked"),
+    [
+        ("curl -u me:pw --token k", "curl -u me:*** --token ***"),
+        ("env API_KEY=k 'DB_PASS=a b' ./k", "env API_KEY=*** DB_PASS=*** ./k"),
+        ("sh -c 'API_KEY=hush ./server'", "sh -c 'API_KEY=*** ./server'"),
+        ("docker run --user 1000:1000 -e AUTH=1 image:1", None),
+        ("./server --auth --port 8080 https://registry:4873/@scope/name", None),
+    ],
+)
+def test_a_repeat_command_loses_its_secrets_and_nothing_else(command, masked):
+    words = shlex.split(command)
+    assert Masker({}, words).words(words) == shlex.split(masked or command)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password: hush and hush # note",
+        "db:\n  password: |\n    hush-one\n    hush-two\nport: 1",
+        'token = """\nhush-one\nhush-two\n"""',
+        "<password>hush hush</password>",
+        "export DB_PASS='hush hush'\r\n",
+    ],
+)
+def test_a_secret_in_a_file_is_masked_whole(text):
+    assert "hush" not in Masker({}, files=[text]).text(text)
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda text: quote(text, safe=""),
+        lambda text: base64.b64encode(f"me:{text}".encode()).decode(),
+        lambda text: base64.urlsafe_b64encode(f"user:{text}!".encode()).decode(),
+        lambda text: json.dumps(json.dumps(text)),
+        lambda text: json.dumps(text).replace("/", "\\/"),
+        repr,
+        shlex.quote,
+        lambda text: clip(text, 9),
+        lambda text: tail(text, 9),
+    ],
+)
+def test_a_secret_is_masked_as_it_was_encoded_or_cut(encode):
+    secret = "a/é\"b'c d>>?+0123456789"
+    shown = Masker({"KEY": secret}).text(encode(secret))
+    assert "***" in shown and len(re.sub(r"\(.*", "", shown)) < 18
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "connecting to postgres://u:hush@h/db",
+        clip("postgres://u:hush-hush@h/db", 18),
+        "{ apiKey: 'hush-1', port: 1 }",
+        '{"data":"{\\"access_token\\":\\"hush\\"}"}',
+        "Authorization: Bearer hush1234",
+        "key sk-hush" + "0" * 20,
+        "-----BEGIN PRIVATE KEY-----\nhush\nhush==\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_a_secret_that_the_server_found_by_itself_is_masked(text):
+    assert "hush" not in Masker({}).text(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SyntaxError: Unexpected token: }",
+        "KeyError: 'name'",
+        "DEEPSEEK_API_KEY: set it in the environment",
+        '{"maxTokens":5,"key":"name","secret":false}',
+        "basic authentication failed at http://h:80/a@b",
+        f"Bearer {DUMMY_KEY}",
+        "./server --mode basic /tmp/ssh/agent.1 3600",
+    ],
+)
+def test_what_only_looks_like_a_secret_stays(text):
+    inherited = {"AUTH_MODE": "server", "SSH_AUTH_SOCK": "/tmp/ssh/agent.1", "TOKEN_TTL": "3600"}
+    assert Masker({}, inherited=inherited).text(text) == text
+
+
+PIECES = ["password", "token", "=", ":", " ", '"', "'", "\\", "\n", "a1", "é", "x://u:", "@", ",", "{", "…"]
+TEXTS = st.lists(st.sampled_from([*PIECES, "PRIVATE KEY-----\n", "Bearer 1234567"]), max_size=8).map("".join)
+
+
+@given(st.lists(st.dictionaries(TEXTS, TEXTS | st.integers() | st.lists(TEXTS, max_size=2)), min_size=9))
+def test_a_masked_frame_is_still_json(values):
+    for separators in ((",", ":"), (", ", ": ")):
+        masked = Masker({}).text(json.dumps(values, ensure_ascii=False, separators=separators))
+        assert len(json.loads(masked)) == len(values)
+
+
+def test_all_secrets_of_the_settings_are_known_whichever_command_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("OURS", "Server=x;Password=hush-5")
+    (tmp_path / "dsh-tck.toml").write_text(
+        'command = "./a --token hush-1"\nheadless-command = "./b --token hush-2"\n'
+        'env.API_KEY = "hush-3"\ninitialize.apiKey = "hush-4"'
+    )
+    for setup in (
+        set_up(Options(directory=tmp_path), starts_a_server=False),
+        set_up(Options(["./c"], ["API_KEY=other"], directory=tmp_path)),
+    ):
+        assert setup.target.masker.text("hush-1 hush-2 hush-3 hush-4 hush-5") == "*** *** *** *** ***"
+
+
+def test_a_run_shows_no_secret_and_no_command_of_a_log(tmp_path):
+    secret = "hush-" + "0123456789" * 5
+    says = 'printf "$A%4030s\\n::error::x\\n$DB $INHERITED\\n" >&2; exit 1'
+    options = ["--env", f"A={secret}", "--env", "DB=postgres://u:p@hush@h/db"]
+    options += ["--transcript", tmp_path / "transcript", "--markdown", "/dev/stdout"]
+    env = {"INHERITED": "curl -u me:hush-hush", "GH_PAT": secret}
+    verdict = run_kit("-k", "preflight", *options, command=["sh", "-c", says], env=env)
+    assert "…***" in verdict.scenario("preflight")["stderr"]
+    for text in (verdict.output, json.dumps(verdict.report), (tmp_path / "transcript").read_text()):
+        assert "hush" not in text and "0123456789" not in text
+    assert "error::x" in verdict.output and not re.search(r"(?m)^\s*::", verdict.output)
+
+
+@pytest.mark.parametrize(
+    "line", ["::error::x", "  ::add-mask::x", "a ::error file=a::x", "a ##[error]x", "##vso[task.x]", "::x"]
+)
+def test_no_text_is_a_command_to_a_ci_runner(line):
+    assert not re.search(r"(?<!\S)::|##\w*\[", visible(line))
+    assert visible("std::vector ::1 # [a]") == "std::vector ::1 # [a]"

@@ -10,6 +10,8 @@ import psutil
 import pytest
 
 from tests.scenario_files.support import KIT, REFERENCE, kit
+from tests.verdicts import legal  # noqa: F401
+from tests.verdicts.servers import SERVERS
 
 # Far more than a mutant needs, so that no test depends on what one version of Hypothesis draws.
 PLENTY = ["--examples", 1000]
@@ -103,3 +105,16 @@ def test_a_signal_cleans_up(tmp_path, number):
         process.send_signal(number)
         assert process.stderr.read() == f"dsh-tck: interrupted by {number.name}\n"
     assert (process.returncode, server.is_running(), list(scratch.iterdir())) == (2, False, [])
+
+
+@pytest.mark.parametrize(
+    ("capability", "command"),
+    [
+        ("subagent", [*REFERENCE, "--profile", "sdk-minimal"]),
+        ("nested-subagent", SERVERS["delegates-one-level"].command),
+    ],
+)
+def test_a_missing_capability_is_red(tmp_path, capability, command):
+    (tmp_path / "dsh-tck.toml").write_text(f'capabilities = ["{capability}"]')
+    done = kit("explore", "--examples", 1, "--", *command, cwd=tmp_path)
+    assert (done.returncode, f"require the capability {capability}" in done.stdout) == (1, True)

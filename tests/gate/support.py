@@ -25,6 +25,10 @@ FAULTY = [sys.executable, str(Path(__file__).parent / "faulty_server.py")]
 SPEC = dsh_spec.load("0.1.0")
 REQUIREMENTS = requirements_of(SPEC, "server", [])
 MUST, OTHER_MUST, SHOULD = "turn.max-tokens", "status.alternates", "model.retries"
+LENGTH, REFUSAL = "message.length-stop", "model.status-400"
+HEAD = 'version = 1\nrevision = "0.1.0"\n'
+KNOWN = f'{HEAD}\n[[known]]\nrequirement = "{MUST}"\nreason = "Ours"\nscenarios = ["{LENGTH}"]\n'
+BASELINE = ("--baseline", "known.toml")
 SCHEMA = json.loads(files("dsh_tck.reports").joinpath("report.schema.json").read_text())
 HOSTILE = "</pre><img src=x><script>document.title='ran'</script>]]>```` [a](b) \x1b[2J\x00\r\u202e\ud800"
 

@@ -1,4 +1,5 @@
-import io
+import errno
+import os
 import shutil
 import tomllib
 from dataclasses import replace
@@ -170,15 +171,10 @@ def test_an_update_goes_through_a_link_and_keeps_the_mode(tmp_path):
 def test_a_write_that_breaks_off_leaves_the_old_file(tmp_path, monkeypatch):
     baseline = written(tmp_path, HEAD)
 
-    class FullDisk(io.FileIO):
-        def write(self, data):
-            super().write(data[:9])
-            raise OSError("no space")
+    def sync(descriptor):
+        raise OSError(errno.ENOSPC, "no space")
 
-    def opened(path, mode="r", *arguments, real=Path.open, **options):
-        return FullDisk(path, "w") if "w" in mode else real(path, mode, *arguments, **options)
-
-    monkeypatch.setattr(Path, "open", opened)
+    monkeypatch.setattr(os, "fsync", sync)
     with pytest.raises(OSError, match="no space"):
         update_baseline(baseline, report_from(failing("a", MUST)))
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("baseline.toml", HEAD)]

@@ -10,31 +10,21 @@ import sys
 import pytest
 
 import dsh_spec
-from tests.gate.support import FAULTY, MUST, ROOT, SPEC, kit, valid_report
+from tests.gate.support import (
+    BASELINE,
+    FAULTY,
+    HEAD,
+    KNOWN,
+    LENGTH,
+    MUST,
+    REFUSAL,
+    ROOT,
+    SPEC,
+    kit,
+    valid_report,
+)
 from tests.verdicts import legal  # noqa: F401
 from tests.verdicts.servers import SERVERS
-
-LENGTH, REFUSAL = "message.length-stop", "model.status-400"
-HEAD = 'version = 1\nrevision = "0.1.0"\n'
-KNOWN = f'{HEAD}\n[[known]]\nrequirement = "{MUST}"\nreason = "Ours"\nscenarios = ["{LENGTH}"]\n'
-BASELINE = ("--baseline", "known.toml")
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(*options, faults="", settings="", exits):
-        (tmp_path / "dsh-tck.toml").write_text(f"command = {json.dumps(FAULTY + faults.split())}\n{settings}")
-        done = kit("run", *options, cwd=tmp_path)
-        assert done.returncode == exits, done.stdout + done.stderr
-        return done.stdout + done.stderr
-
-    return run
-
-
-@pytest.fixture
-def known(tmp_path):
-    (tmp_path / "known.toml").write_text(KNOWN)
-    return tmp_path / "known.toml"
 
 
 def test_a_gate_goes_green_then_stale_then_green(run, tmp_path):

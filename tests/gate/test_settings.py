@@ -203,3 +203,24 @@ def test_secrets_are_found_wherever_a_target_holds_them():
 
 def test_what_a_cut_leaves_of_a_secret_is_masked():
     assert Masker({"KEY": "abcdefghij"}).text(clip("is abcdefghij", 10)) == "is ***… (13 characters)"
+
+
+@pytest.mark.parametrize(
+    "name", ["dsh_tck.toml", ".dsh-tck.toml", "dshtck.toml", "dsh-tck.toml.txt", "dsh-tck.ini"]
+)
+def test_a_file_with_nearly_the_right_name_is_not_passed_over(tmp_path, name):
+    (tmp_path / name).write_text("strict = true")
+    with pytest.raises(UsageError, match=r"is not read; did you mean dsh-tck\.toml"):
+        load_settings(tmp_path)
+
+
+@pytest.mark.parametrize("table", ["tool.dshtck", "tool.DSH-TCK", "tools.dsh-tck", "dsh-tck"])
+def test_a_table_with_nearly_the_right_name_is_not_passed_over(tmp_path, table):
+    (tmp_path / "pyproject.toml").write_text(f"[{table}]\nstrict = true")
+    with pytest.raises(UsageError, match=rf"\[{table}\] is not read"):
+        load_settings(tmp_path)
+
+
+def test_a_folder_of_settings_must_exist(tmp_path):
+    with pytest.raises(UsageError, match="there is no folder"):
+        load_settings(tmp_path / "absent")

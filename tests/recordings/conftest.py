@@ -4,6 +4,10 @@ import sys
 
 import pytest
 
+from dsh_tck.config.setup import Options, set_up
+from dsh_tck.recording.check import check
+from dsh_tck.running.verdict import report_of
+
 DSH_TCK = [sys.executable, "-m", "dsh_tck"]
 
 
@@ -29,3 +33,13 @@ def failed(tck, tmp_path):
         return code, [each["id"] for each in report["requirements"] if each["status"] == "fail"]
 
     return run
+
+
+@pytest.fixture
+def judge(tmp_path):
+    def judged(lines, complete=False, **options):
+        (file := tmp_path / "traffic").write_bytes(b"".join(lines))
+        setup = set_up(Options(timeout=20, directory=tmp_path, **options), starts_a_server=False)
+        return report_of(setup, check([str(file)], setup, complete=complete))
+
+    return judged

@@ -1,55 +1,25 @@
 import codecs
 import gzip
 import json
-from pathlib import Path
 
 import pytest
 
-from dsh_tck.config.setup import Options, set_up
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.wire import MAX_LINE_BYTES
 from dsh_tck.recording import long_rules, source
-from dsh_tck.recording.check import check
-from dsh_tck.running.verdict import report_of
-from tests.recordings.traffic import capture_lines, recording_lines, session_traffic
-
-FROZEN = Path(__file__).with_name("version-1.rec")
-IDLE, RECEIPT, TURN_END = b'"status":"idle"', b'"inserted":[{', b'"turn/end"'
-
-
-def recording(sessions="a"):
-    return list(recording_lines(session_traffic(sessions)))
-
-
-def capture(sessions="a"):
-    return list(capture_lines(session_traffic(sessions)))
-
-
-def frozen_capture():
-    lines = FROZEN.read_bytes().splitlines(keepends=True)
-    return [line.split(b" ", 2)[2] for line in lines if line.startswith(b"< ")]
-
-
-def without(lines, text):
-    return [line for line in lines if text not in line]
-
-
-def until(lines, text):
-    return lines[: 1 + next(index for index, line in enumerate(lines) if text in line)]
-
-
-@pytest.fixture
-def judge(tmp_path):
-    def judged(lines, complete=False, **options):
-        (file := tmp_path / "traffic").write_bytes(b"".join(lines))
-        setup = set_up(Options(timeout=20, directory=tmp_path, **options), starts_a_server=False)
-        return report_of(setup, check([str(file)], setup, complete=complete))
-
-    return judged
-
-
-def statuses(report):
-    return {result.id: result.status for result in report.requirements}
+from tests.recordings.lines import (
+    FROZEN,
+    IDLE,
+    RECEIPT,
+    TURN_END,
+    capture,
+    frozen_capture,
+    recording,
+    statuses,
+    until,
+    without,
+)
+from tests.recordings.traffic import recording_lines, session_traffic
 
 
 def test_a_recording_of_version_1_passes_and_shows_its_revision(judge):
@@ -78,16 +48,25 @@ def test_stdin_is_judged_and_excerpted_like_a_file(tck):
     assert "line 1: \\x1b[2Jready" in output and "\x1b" not in output
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        lambda data: codecs.BOM_UTF8 + data,
-        lambda data: data.replace(b"\n", b"\r\n"),
-        lambda data: b"\n" + data.replace(b"\n", b"\n \n"),
-        lambda data: data.rstrip(),
-        lambda data: data.replace(b"/", b"\\/"),
-    ],
-)
+AS_SAVED = [
+    lambda data: codecs.BOM_UTF8 + data,
+    lambda data: data.replace(b"\n", b"\r\n"),
+    lambda data: data + b"\n",
+    lambda data: b"\n" + data.replace(b"\n", b"\n \n"),
+    lambda data: data.rstrip(),
+    lambda data: data.replace(b"/", b"\\/"),
+]
+
+
+@pytest.mark.parametrize("saved", AS_SAVED)
+def test_a_recording_reads_the_same_however_it_was_saved(judge, saved):
+    clean, report = judge([FROZEN.read_bytes()]), judge([saved(FROZEN.read_bytes())])
+    assert (report.revision, report.notes, statuses(report)) == ("0.2.1", [], statuses(clean))
+    crashed = b"".join([*until(recording(), IDLE), b"= 1 -11\n"])
+    assert judge([saved(crashed)]).fix_first == ["rpc.stays-alive"]
+
+
+@pytest.mark.parametrize("saved", AS_SAVED)
 def test_a_capture_reads_the_same_however_it_was_saved(judge, saved):
     clean, report = judge(frozen_capture()), judge([saved(b"".join(frozen_capture()))])
     assert (report.revision, report.notes, statuses(report)) == ("0.2.1", [], statuses(clean))
@@ -200,7 +179,6 @@ def test_files_of_different_revisions_are_not_judged_as_one(tck, failed, tmp_pat
         ([*recording()[:2], b"! 1 stdin closed\n", b"= 1 0\n"], "nothing to judge"),
         ([b'{"jsonrpc":"2.0","id":1,"method":"initialize"}\n'], "nothing to judge"),
         ([b"dsh-tck recording 2\n"], "version 2"),
-        ([line.replace(b"\n", b"\r\n") for line in recording()], "BOM or CRLF"),
         ([*recording()[:3], b"junk\n"], "traffic:4: the recording is damaged"),
         ([*recording()[:3], b"= 1 x\n"], "traffic:4: the recording is damaged"),
         ([b"".join(capture()).decode().encode("utf-16")], "not UTF-8"),
@@ -215,9 +193,3 @@ def test_files_of_different_revisions_are_not_judged_as_one(tck, failed, tmp_pat
 def test_what_cannot_be_judged_is_refused_with_the_cause(judge, lines, message):
     with pytest.raises(UsageError, match=message):
         judge(lines)
-
-
-def test_a_report_never_replaces_the_file_that_it_is_about(tck, tmp_path):
-    (file := tmp_path / "a.rec").write_bytes(FROZEN.read_bytes())
-    assert tck("check", "--json", "./a.rec", "a.rec")[0] == 2
-    assert file.read_bytes() == FROZEN.read_bytes()

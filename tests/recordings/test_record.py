@@ -181,3 +181,13 @@ def test_bad_usage_says_why_and_leaves_no_file(tck, tmp_path, args, message):
 def test_the_tap_imports_nothing_heavy():
     loaded = subprocess.check_output(python("import sys, dsh_tck.cli.record; print(*sys.modules)"), text=True)
     assert not {"dsh_spec", "anyio", "psutil", "subprocess", "dsh_tck.judge.rules"} & set(loaded.split())
+
+
+def test_a_pipe_is_written_and_stays(start, file):
+    os.mkfifo(file)
+    reading = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
+    assert start(["cat"]).communicate(b"hello\n")[0] == b"hello\n"
+    assert b" hello\n" in os.read(reading, 1000)
+    os.close(reading)
+    assert b"nothing reads it" in start(["cat"]).communicate()[1]
+    assert file.is_fifo()

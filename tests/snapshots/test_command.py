@@ -145,3 +145,37 @@ def test_bad_input_is_refused_and_kept(tmp_path, name, text, complaint):
 def test_the_command_is_never_taken_for_the_folder():
     run = snapshot("--update")
     assert (run.returncode, "DIR" in run.stderr) == (2, True)
+
+
+def test_an_expectation_that_is_not_met_is_red_and_is_not_recorded(small):
+    (small / "snapshots.toml").write_text('version = 1\nskip = ["[!f]*", "failure"]')
+    (small / "mine.yaml").write_text(SCENARIO.replace("]}", "], answer: Lost.}"))
+    before, run = contents(small), snapshot(small, "--update")
+    assert (run.returncode, contents(small)) == (1, before)
+    assert 'scenario.answer: expected the answer "Lost."' in run.stdout
+    assert "The server breaks" not in run.stdout
+
+
+@pytest.mark.parametrize("skipped", [[], ["--skip", "child"]])
+def test_a_missing_capability_is_red_and_changes_no_file(small, tmp_path, monkeypatch, skipped):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "dsh-tck.toml").write_text('capabilities = ["subagent"]')
+    run = snapshot(small, "--update", *skipped, command=[*REFERENCE, "--profile", "sdk-minimal"])
+    assert (run.returncode, contents(small)) == (1, contents(VERSION_1))
+    assert "require the capability subagent" in run.stdout
+
+
+def test_an_ignore_that_matches_nothing_or_everything_is_named(small):
+    run = snapshot(small, "--ignore", "assistant/chunks", "--ignore", "status")
+    assert "ignore assistant/chunks matches no line of this run; did you mean assistant/chunk?" in run.stdout
+    assert "ignore status" not in run.stdout
+    run = snapshot(small, "--ignore", "*")
+    assert (run.returncode, "nothing to compare" in run.stderr) == (2, True)
+
+
+def test_a_trace_is_the_same_whatever_secrets_a_machine_has(small, monkeypatch):
+    (small / "snapshots.toml").write_text('version = 1\nskip = ["[!f]*", "failure"]')
+    (small / "mine.yaml").write_text(SCENARIO.replace("Kept.", "'Set password=abc1 ::x release-7'"))
+    monkeypatch.setenv("SIGNING_KEY", "release-7")
+    assert snapshot(small, "--update").returncode == 0
+    assert "Set password=abc1 ::x release-7" in (small / "file.mine.trace").read_text()

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import jsonschema
 import pytest
@@ -189,3 +190,48 @@ def test_a_requirement_that_names_no_party_has_that_of_its_area(tmp_path):
     assert {entry.pop("party") for entry in entries} == {"server", "headless"}
     (folder / "requirements.json").write_text(json.dumps({"requirements": entries}))
     assert dsh_spec.load(folder).requirements == spec.requirements
+
+
+@pytest.mark.parametrize(
+    ("relative", "cause"),
+    [
+        ("schemas/event/turn/end.patch.json", "takes no patches; make the change in end.json"),
+        ("schemas/result/initialize.patch.json", "takes no patches"),
+        ("requirements.patch.json", "takes no patches"),
+        ("schemas/event/turn/end.yaml", "would not be read"),
+        ("schemas/event/turn/note.JSON", "would not be read"),
+        ("schemas/event/turn/end.json.patch", "would not be read"),
+        ("event/turn/end.json", "belongs in"),
+        ("requirements/mine.toml", "belongs in requirements.json"),
+        ("schemas/event/turn/end.new.json", "demands the type turn/end"),
+    ],
+)
+def test_an_edit_that_would_be_passed_over_is_refused(exported, relative, cause):
+    path = exported.root / relative
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(exported.path("event/turn/end").read_text())
+    with pytest.raises(SpecError, match=cause):
+        exported.load()
+
+
+def test_notes_and_a_type_that_only_sounds_like_a_patch_are_no_mistake(exported):
+    exported.write("event/file.patch", {})
+    for name in ("README.md", "schemas/README.md", "intended-breaks.toml"):
+        (exported.root / name).write_text("Ours")
+    assert "file.patch" in exported.load().events
+
+
+def test_export_refuses_to_discard_an_edited_manifest(exported):
+    exported.edit("manifest.json", "traits/streaming", "ours")
+    with pytest.raises(SpecError, match=r"manifest\.json was added or edited by hand"):
+        dsh_spec.export(dsh_spec.load("0.1.5"), exported.root)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_an_export_that_was_killed_half_way_can_be_repeated(exported, tmp_path, is_first):
+    newer = dsh_spec.load("0.1.5")
+    dsh_spec.export(newer, tmp_path / "whole")
+    folder = tmp_path / "first" if is_first else exported.root
+    shutil.copytree(tmp_path / "whole/schemas/event", folder / "schemas/event", dirs_exist_ok=True)
+    dsh_spec.export(newer, folder)
+    assert diff(newer, dsh_spec.load(folder)) == []

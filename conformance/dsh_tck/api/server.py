@@ -70,8 +70,9 @@ async def _by_the_caller(server: Server) -> None:
 @contextmanager
 def driven(runner: BlockingRunner, name: str) -> Iterator[DrivenServer]:
     """`name` is the scenario's id in reports and in the baseline."""
-    if runner.context.facts.unusable_because or runner.context.facts.no_turns_because:
-        raise ServerFault(runner.report(runner.preflight))
+    facts, first = runner.context.facts, runner.report(runner.preflight)
+    if facts.unusable_because or facts.no_turns_because or first.objections:
+        raise ServerFault(first)
     scenario = Scenario(name, "Driven from Python.", (), _by_the_caller)
     with entered(runner.portal, playing(runner.context, scenario)) as play:
         steps = Steps(runner, play)

@@ -6,9 +6,9 @@ import sys
 
 import click
 
-from dsh_tck.core.errors import KitError, UsageError, first_cause
+from dsh_tck.cli.output import outlive_readers
+from dsh_tck.core.errors import COULD_NOT_JUDGE, KitError, UsageError, first_cause
 
-COULD_NOT_JUDGE = 2
 MODULE_OF_COMMAND = {
     "run": "run",
     "list": "catalogue",
@@ -36,6 +36,14 @@ class Commands(click.Group):
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:  # it may quote any argument
+            raise click.UsageError(_fit_to_print(error.format_message()), error.ctx) from None
+        except KeyboardInterrupt:
+            raise UsageError("interrupted by SIGINT") from None
+
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="dsh-tck")
@@ -46,10 +54,15 @@ def dsh_tck() -> None:
     """
 
 
-def _complain(message: str) -> None:
+def _fit_to_print(message: str) -> str:
+    from dsh_tck.core.secrets import Masker
     from dsh_tck.core.text import visible
 
-    click.echo(f"dsh-tck: {visible(message)}", err=True)
+    return visible(Masker({}, sys.argv, inherited=os.environ).text(message))
+
+
+def _complain(message: str) -> None:
+    click.echo(f"dsh-tck: {_fit_to_print(message)}", err=True)
     sys.exit(COULD_NOT_JUDGE)
 
 
@@ -58,7 +71,7 @@ def main() -> None:
         _complain("Windows is not supported; run the kit and the server under WSL")
     if sys.stdin is None or sys.stdout is None:
         _complain("stdin or stdout is closed; redirect it to /dev/null instead")
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    outlive_readers()
     try:
         dsh_tck()
     except Exception as raised:

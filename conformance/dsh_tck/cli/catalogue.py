@@ -10,6 +10,7 @@ import dsh_spec
 from dsh_spec import Requirement
 from dsh_tck.cli.options import revision_option
 from dsh_tck.core.errors import UsageError
+from dsh_tck.core.text import one_line
 from dsh_tck.scenarios import Scenario, built_in
 
 
@@ -96,4 +97,4 @@ def export_command(revision: str, folder: Path) -> None:
     """Write a revision as a folder of self-contained schemas."""
     spec = dsh_spec.load(revision)
     dsh_spec.export(spec, folder)
-    click.echo(f"Wrote revision {revision} to {click.format_filename(folder)}")
+    click.echo(one_line(f"Wrote revision {revision} to {click.format_filename(folder)}"))

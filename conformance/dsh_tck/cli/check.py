@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from dsh_tck.cli.options import spec_options
-from dsh_tck.cli.output import say
 from dsh_tck.cli.reporting import check_apart, deliver, report_options, take_report_files
 from dsh_tck.cli.values import Seconds
 from dsh_tck.config.setup import Options, set_up
@@ -23,10 +22,8 @@ from dsh_tck.running.verdict import report_of
 @click.option(
     "--timeout",
     type=Seconds(MAX_TIMEOUT),
-    default=DEFAULT_TIMEOUT,
-    show_default=True,
     metavar="S",
-    help="Seconds of silence, before a recorded client gave up, that count as a hang.",
+    help=f"Seconds that a recorded client must have waited to show a hang. [default: {DEFAULT_TIMEOUT:g}]",
 )
 @click.option("--complete", is_flag=True, help="Nothing was cut off: what is still missing at the end fails.")
 @report_options
@@ -39,7 +36,7 @@ def check_command(files: tuple[str, ...], complete: bool, **options: Any) -> Non
     gc.freeze()  # spares each collection a walk through everything that was imported
     gc.set_threshold(20_000)
     report = report_of(setup, check(files, setup, complete=complete))
-    say(one_line(describe_revision(report.revision, report.detection)))
+    click.echo(one_line(describe_revision(report.revision, report.detection)))
     for outcome in report.scenarios:
-        say(terminal.scenario_line(outcome, strict=setup.strict))
+        click.echo(terminal.scenario_line(outcome, strict=setup.strict))
     deliver(setup, report, report_files)

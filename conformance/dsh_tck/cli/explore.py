@@ -155,6 +155,8 @@ def explore_command(
             raise UsageError(f"interrupted by {limit.interrupted_by and limit.interrupted_by.name}") from None
         if found is None:
             _sum_up(search, time.monotonic() - started)
+            if search.unfinished.total() == search.played:
+                raise UsageError("no program reached its end, so nothing was checked")
             return
         failure = Failure.saved(*found, save_in, seed, search.played)
         _say(f"Program {search.played} breaks {', '.join(failure.trial.failed)}. Saved as {failure.path}")

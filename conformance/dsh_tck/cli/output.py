@@ -1,14 +1,23 @@
 """Printing that outlives its reader."""
 
-import os
+import io
 import sys
+from typing import Any, TextIO
 
-import click
+
+class _Forgiving(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
 
 
-def say(text: str) -> None:
-    """After `| head`, the run still has reports to write and an exit code to give."""
-    try:
-        click.echo(text)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _reopened(stream: TextIO) -> TextIO:
+    raw = _Forgiving(stream.fileno(), "w", closefd=False)
+    return io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, "backslashreplace", line_buffering=True)
+
+
+def outlive_readers() -> None:
+    """After `| head`, a command still has files to write and an exit code to give."""
+    sys.stdout, sys.stderr = _reopened(sys.stdout), sys.stderr and _reopened(sys.stderr)

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import click
+
 from dsh_spec import Spec
-from dsh_tck.cli.output import say
 from dsh_tck.config.setup import Setup
 from dsh_tck.judge.detection import Detection
 from dsh_tck.judge.outcome import Outcome
@@ -34,7 +35,7 @@ class Lines(Listener):
         return True
 
     def _print(self, line: str) -> None:
-        say(line)
+        click.echo(line)
 
 
 class Bar(Lines):

@@ -12,11 +12,10 @@ from typing import Any, NoReturn
 import click
 
 from dsh_tck.cli.options import Command, strict_option, together
-from dsh_tck.cli.output import say
 from dsh_tck.config import outputs
-from dsh_tck.config.baseline_file import Baseline, load_baseline
+from dsh_tck.config.baseline_file import Baseline, baseline_to_update, load_baseline
 from dsh_tck.config.setup import Setup
-from dsh_tck.core.errors import UsageError
+from dsh_tck.core.errors import COULD_NOT_JUDGE, UsageError
 from dsh_tck.reports import terminal
 from dsh_tck.verdict.baseline import with_baseline
 from dsh_tck.verdict.report import Report
@@ -86,11 +85,10 @@ def _writing(path: Path, problems: list[str]) -> Iterator[None]:
 def _after_updating(report: Report, baseline: Baseline) -> Report:
     from dsh_tck.verdict.baseline_update import update_baseline
 
-    if report.stopped:
-        return replace(
-            report, notes=[*report.notes, f"{baseline.path} is left as it was, since the run was stopped."]
-        )
-    changes = update_baseline(baseline, report)
+    if report.stopped or report.objections:
+        why = "the run was stopped" if report.stopped else "no baseline covers an objection"
+        return replace(report, notes=[*report.notes, f"{baseline.path} is left as it was, since {why}."])
+    changes = update_baseline(baseline_to_update(baseline.path), report)  # it may have been edited meanwhile
     added = len(changes.new) + len(changes.warnings)
     notes = [f"Updated {baseline.path}: {added} added, {len(changes.stale)} removed."]
     if untested := sum(item.status == "untested" for item in changes.new):
@@ -115,7 +113,7 @@ def deliver(setup: Setup, report: Report, report_files: Mapping[str, Path]) -> N
                 with outputs.open_output(path, kind) as file:
                     file.write(text.encode())
     finally:
-        say(terminal.render(report))
+        click.echo(terminal.render(report))
     if problems:
         raise UsageError("; ".join(problems))
-    sys.exit(0 if report.holds else 1)
+    sys.exit(0 if report.holds else COULD_NOT_JUDGE if report.checked_nothing else 1)

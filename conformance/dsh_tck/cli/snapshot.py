@@ -53,7 +53,6 @@ def snapshot_command(
     """Compare a server's event order with the snapshots in DIR."""
     setup, folder = set_up(Options(**options, no_baseline=True)), Folder(directory, ignore, skip)
     comparison = SnapshotCheck(folder, record(setup, scenarios_for(folder, scenario_files), folder.ignored))
-    if update:
-        comparison.update()
-    click.echo("\n".join(comparison.render(updated=update)))
-    sys.exit(0 if comparison.holds or (update and comparison.is_complete) else 1)
+    updated = update and comparison.update()
+    click.echo("\n".join(comparison.render(updated=updated)))
+    sys.exit(0 if comparison.holds or (updated and comparison.is_complete) else 1)

@@ -81,6 +81,10 @@ def load_baseline(path: Path) -> Baseline:
     return Baseline(path, document.data["revision"], tuple(entries))
 
 
+def baseline_to_update(path: Path) -> Baseline:
+    return load_baseline(path) if path.exists() and path.stat().st_size else Baseline(path)
+
+
 def _entry(number: int, table: Json) -> Entry:
     return Entry(
         number=number,

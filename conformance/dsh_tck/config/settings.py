@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,8 @@ from dsh_tck.core.errors import UsageError
 from dsh_tck.core.wire import Json, member
 
 FILE_NAME = "dsh-tck.toml"
+_NEARLY_THE_NAME = re.compile(r"dsh[-_. ]?tck", re.IGNORECASE)
+_NEARLY_THE_FILE_NAME = re.compile(rf"\.?{_NEARLY_THE_NAME.pattern}\.(to?ml|ini|cfg)(\.txt)?", re.IGNORECASE)
 TOOLS = ("shell", "subagent")
 NESTED_SUBAGENT = "nested-subagent"
 
@@ -50,12 +53,20 @@ class Settings:
             )
         passed = {name: os.environ[name] for name in self.pass_env if name in os.environ}
         return replace(
-            self.server,
+            self._with_env({**passed, **env}),
             command=tuple(command) or configured,
             directory=None if command else self.server.directory,
-            env={**self.server.env, **passed, **env},
             timeout=timeout or self.server.timeout,
         )
+
+    def recorded_target(self) -> Target:
+        """A server that the kit did not start, which may have had any of the user's variables."""
+        return self._with_env(os.environ)
+
+    def _with_env(self, env: Mapping[str, str]) -> Target:
+        pairs = (f"{name}={value}" for name, value in self.server.env.items())
+        overridden = (*self.server.command, "--", *self.headless_command, "--", *pairs)
+        return replace(self.server, env={**self.server.env, **env}, overridden=overridden)
 
 
 def tool_needed_for(capability: str) -> str:
@@ -75,6 +86,8 @@ def parse_env(pairs: Sequence[str]) -> dict[str, str]:
 def load_settings(directory: Path | None = None) -> Settings:
     """The settings in `directory`, by default the current one. With no file there, the defaults."""
     folder = directory or Path()
+    if not folder.is_dir():
+        raise UsageError(f"there is no folder {folder} to read the settings from")
     own, project = folder / FILE_NAME, folder / "pyproject.toml"
     document = _section_of(project)
     if own.exists():
@@ -82,6 +95,9 @@ def load_settings(directory: Path | None = None) -> Settings:
             raise UsageError(f"both {own} and [tool.dsh-tck] in {project} hold settings; keep one")
         document = read_toml(own)
     if document is None:
+        for path in folder.glob("*"):
+            if _NEARLY_THE_FILE_NAME.fullmatch(path.name):
+                raise UsageError(f"{path} is not read; did you mean {FILE_NAME}?")
         return Settings(Target((), directory=folder.resolve()))
     validate(document, load_schema("settings"))
     return _settings(document, folder)
@@ -91,8 +107,14 @@ def _section_of(pyproject: Path) -> Document | None:
     if not pyproject.is_file():
         return None
     whole = read_toml(pyproject)
-    if member(whole.data, "tool", "dsh_tck") is not None:
-        raise whole.error((), "[tool.dsh_tck] is not read; did you mean [tool.dsh-tck]?")
+    for prefix, table in (
+        ("", whole.data),
+        ("tool.", whole.data.get("tool")),
+        ("tools.", whole.data.get("tools")),
+    ):
+        for name in table if isinstance(table, dict) else ():
+            if _NEARLY_THE_NAME.fullmatch(name) and prefix + name != "tool.dsh-tck":
+                raise whole.error((), f"[{prefix}{name}] is not read; did you mean [tool.dsh-tck]?")
     section = member(whole.data, "tool", "dsh-tck")
     if section is None:
         return None

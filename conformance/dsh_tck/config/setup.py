@@ -1,6 +1,5 @@
 """What to test and how to judge it: a caller's options over the project's settings."""
 
-import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import dsh_spec
 from dsh_spec import Spec
-from dsh_tck.config.baseline_file import Baseline, load_baseline
+from dsh_tck.config.baseline_file import Baseline, baseline_to_update, load_baseline
 from dsh_tck.config.settings import FILE_NAME, Settings, load_settings, parse_env
 from dsh_tck.config.target import MAX_TIMEOUT, Target
 from dsh_tck.core.errors import UsageError
@@ -78,7 +77,7 @@ class Setup:
         return self.command_line(words)
 
     def command_line(self, words: Sequence[str]) -> str:
-        return shlex.join(map(self.target.masker.text, words))
+        return shlex.join(self.target.masker.words(words))
 
 
 def set_up(options: Options, *, starts_a_server: bool = True) -> Setup:
@@ -91,8 +90,8 @@ def set_up(options: Options, *, starts_a_server: bool = True) -> Setup:
             options.command, parse_env(options.env), options.timeout, headless=options.headless
         )
         target = replace(target, jobs=options.jobs or target.jobs)
-    else:  # the server that was recorded may have had any of the user's variables
-        target = replace(settings.server, env={**os.environ, **settings.server.env})
+    else:
+        target = settings.recorded_target()
     is_whole = starts_a_server and not options.keywords and not options.scenario_paths
     if baseline and (starts_a_server or spec):  # a recording may show too little to tell its revision
         spec = baseline.pinned_spec(spec, rewrites=options.update_baseline and is_whole)
@@ -120,4 +119,4 @@ def _baseline(options: Options, settings: Settings) -> Baseline | None:
         raise UsageError(f"--update-baseline needs --baseline FILE, or baseline in {FILE_NAME}")
     if not path.parent.is_dir():
         raise UsageError(f"the baseline {path} cannot be written: there is no folder {path.parent}")
-    return load_baseline(path) if path.exists() and path.stat().st_size else Baseline(path)
+    return baseline_to_update(path)

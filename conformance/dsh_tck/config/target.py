@@ -1,11 +1,12 @@
 """The server under test, and how to start and address it."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from dsh_tck.core.secrets import Masker, named_in_file, named_in_value
+from dsh_tck.core.secrets import Masker, named_in_value
 from dsh_tck.core.wire import Json
 
 DEFAULT_TIMEOUT, MAX_TIMEOUT = 20.0, 86400
@@ -33,9 +34,10 @@ class Target:
     """A model request is a side request if its model is one of these, or its system or user text has one."""
     tool_arguments: Mapping[str, str] = field(default_factory=dict)
     """The argument that takes the command or the child's prompt, where the user gives it."""
+    overridden: tuple[str, ...] = field(default=(), compare=False)
+    """The commands and `NAME=VALUE` of the settings, whose secrets are masked even if they are not in use."""
 
     @cached_property
     def masker(self) -> Masker:
-        """Knows the secrets in the environment, the command, the `initialize` members and the files."""
-        in_files = (pair for text in self.files.values() for pair in named_in_file(text))
-        return Masker(self.env, self.command, [*named_in_value(dict(self.initialize)), *in_files])
+        members, words = named_in_value(dict(self.initialize)), (*self.command, "--", *self.overridden)
+        return Masker(self.env, words, members, files=list(self.files.values()), inherited=os.environ)

@@ -2,6 +2,8 @@
 
 import os
 
+COULD_NOT_JUDGE = 2
+
 
 class UsageError(Exception):
     """The user's command, option or file keeps the kit from judging. Exit code 2."""
@@ -16,9 +18,12 @@ class KitError(Exception):
 
 
 def cannot_start(program: str, error: OSError | ValueError) -> UsageError:
+    from dsh_tck.core.secrets import Masker  # not before the tap has started its server
+
+    shown = Masker({}, [program]).text(program)  # it may be a whole command line, or an assignment
     if isinstance(error, FileNotFoundError) and "/" in program and os.path.isfile(program):
-        return UsageError(f"cannot start {program}: its #! line names no program, or ends in CRLF")
-    return UsageError(f"cannot start {program}: {getattr(error, 'strerror', error)}")
+        return UsageError(f"cannot start {shown}: its #! line names no program, or ends in CRLF")
+    return UsageError(f"cannot start {shown}: {getattr(error, 'strerror', error)}")
 
 
 def first_cause(error: BaseException) -> BaseException:

@@ -42,6 +42,11 @@ class Prompt:
         deltas = (delta for reply in self.replies for delta in (*reply.text_deltas, *reply.reasoning_deltas))
         return has_surrogate(self.texts) or has_surrogate(deltas)
 
+    def all_texts(self) -> Iterator[str]:
+        yield from self.texts
+        for reply in self.replies:
+            yield from (reply.full_text, reply.full_reasoning, *(call.raw_arguments for call in reply.calls))
+
     def children(self) -> Iterator["Prompt"]:
         return (call.child for reply in self.replies for call in reply.calls if isinstance(call, Delegation))
 

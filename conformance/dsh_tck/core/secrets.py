@@ -1,41 +1,34 @@
-"""Keeps credentials from the server under test, and out of reports."""
+"""Keeps credentials from the server under test, and out of all that the kit prints or writes."""
 
+import base64
+import copy
+import html
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
+from urllib.parse import quote, quote_plus, unquote
 
+from dsh_tck.core.secret_shapes import configured, evident, is_secret_name, named_in_file
 from dsh_tck.core.wire import Json
 
 DUMMY_KEY = "sk-dummy0key0of0the0conformance0kit"
-MASK = "***"
+MASK, CUT = "***", "…"
+_SHORTEST = 4  # masking every "pw" would wreck a report, so a shorter secret is masked only after its name
 _WORD_LENGTH = 8
-_SHORTEST_SECRET = 4  # masking every "1" would wreck a report and hide nothing
-
-_SECRET_NAME = re.compile(
-    r"(?:^|[_-])(?:AUTH|AUTHORIZATION|PAT|PASS|DSN|COOKIE|JWT|BEARER)(?:$|[_-])|KEYS?\d*(?:$|[_-])"
-    r"|_PWD$|_HEADERS$|API_TOKENS|TOKEN(?!S|IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL",
-    re.IGNORECASE,
+_NO_SECRET = re.compile(
+    r"|[01]|true|false|none|null|yes|no|on|off|\*+|.*\{(?:llm_url|home|workspace)\}.*", re.IGNORECASE
 )
-_INNOCENT_NAME = re.compile(r"GIT_CONFIG_KEY_\d+|TIKTOKEN_.*|--no-.*")
-_SECRET_IN_URL = re.compile(r"://[^/@\s:]*:([^/@\s]+)@|https?://([^/@\s:]+)@")
-# A name and its value inside a longer word: a shell command, a header, a query or JSON.
-_INLINE = re.compile(
-    r"""(?<![\w.-])(?=(?:([\w.-]+)["']?[ \t]*[:=][ \t]*|(--[\w-]+)[ \t]+)"""
-    r"""["']?(?:Bearer |Basic )?([^\s&"',;]+))"""
-)
-_ASSIGNMENT = re.compile(r"""([\w.-]+)["']?[ \t]*[:=][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,"'{\[][^\n]*))""")
-_PLACEHOLDER = re.compile(r"\{(?:llm_url|home|workspace)\}")
-_SWITCHES = ("true", "false", "none", "null")
-_CUT = "…"
+# Any environment has these under names like AUTH_MODE and SSH_AUTH_SOCK, and any report has them too.
+_EVERYDAY_VALUE = re.compile(r".{0,5}|[A-Za-z]{6,8}|[\d.]+|localhost")
+_NAME_OF_A_PLACE = re.compile(r".*_(?:FILE|DIR|PATH|SOCK|HOME)")
 
-
-def _is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(_snake_case(name))) and not _INNOCENT_NAME.fullmatch(name)
+Span = tuple[int, int]
 
 
 def is_credential(name: str, value: str) -> bool:
-    return _is_secret_name(name) or bool(_SECRET_IN_URL.search(value))
+    return is_secret_name(name) or any(evident(value))
 
 
 def named_in_value(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
@@ -47,51 +40,134 @@ def named_in_value(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
             yield from named_in_value(item, f"{name}_{key}")
 
 
-def named_in_file(text: str) -> Iterator[tuple[str, str]]:
-    """Each assignment in a file of any common format."""
-    return ((name, "".join(values).strip()) for name, *values in _ASSIGNMENT.findall(text))
+class _Known(NamedTuple):
+    lead: str
+    """What has to stand before it, if anything."""
+    secret: str
 
 
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|\.", "_", name)
+def _under_names(named: Iterable[tuple[str, str]], joint: str = "=") -> Iterator[_Known]:
+    for name, value in named:
+        yield from map(_Known._make, configured(value))
+        if is_secret_name(name):
+            yield _Known(name + joint, value)
+            lines = value.splitlines()
+            yield from (_Known("", line.strip()) for line in lines if len(lines) > 1 and "-----" not in line)
+            yield from map(_Known._make, configured(f"{name}={value}"))
+
+
+def _is_secret_flag(word: str) -> bool:
+    return re.fullmatch(r"-[\w.-]+", word) is not None and is_secret_name(word)
+
+
+def _in_command(words: Sequence[str]) -> Iterator[_Known]:
+    yield from _under_names(("", word) for word in words)
+    for before, word in pairwise(["", *words]):
+        name, _, value = word.partition("=")
+        is_script = re.fullmatch(r"-\w*c", before)  # of a shell: only its first word is an assignment
+        if re.fullmatch(r"[\w.-]+", name) and not is_script:
+            yield from _under_names([(name, value)])
+    for flag, value in pairwise(words):
+        if flag.startswith("-") and not value.startswith("-"):
+            yield from map(_Known._make, configured(f"{flag} {value}"))
+            yield from _under_names([(flag, value)] if _is_secret_flag(flag) else [], " ")
+
+
+def _spellings(secret: str) -> set[str]:
+    """As a server may pass it on: in JSON, a URL, a page, a shell, a traceback or a header."""
+    data, as_json = secret.encode(errors="replace"), json.dumps(secret)[1:-1]
+    spellings = {secret, as_json, json.dumps(secret, ensure_ascii=False)[1:-1], json.dumps(as_json)[1:-1]}
+    spellings |= {as_json.replace("/", "\\/"), repr(secret)[1:-1], secret.replace("'", "'\"'\"'")}
+    spellings |= {quote(data), quote(data, safe=""), quote_plus(data), unquote(secret), html.escape(secret)}
+    for offset in range(3) if len(data) >= _WORD_LENGTH else ():  # wherever it stands in what was encoded
+        whole_groups = data[offset : len(data) - (len(data) - offset) % 3]
+        spellings |= {
+            encode(whole_groups).decode() for encode in (base64.b64encode, base64.urlsafe_b64encode)
+        }
+    return spellings
+
+
+def _to_look_for(found: Iterable[_Known], *, is_inherited: bool = False) -> set[_Known]:
+    known = set()
+    for lead, secret in set(found):
+        if _NO_SECRET.fullmatch(secret):
+            continue
+        if len(secret) >= _SHORTEST and not (is_inherited and _EVERYDAY_VALUE.fullmatch(secret)):
+            known |= {_Known("", spelling) for spelling in _spellings(secret) if len(spelling) >= _SHORTEST}
+        elif lead:
+            known |= {_Known(lead, secret), _Known(json.dumps(lead)[1:-1], json.dumps(secret)[1:-1])}
+    return known
+
+
+def _occurrences(text: str, known: _Known) -> Iterator[Span]:
+    lead, secret = known
+    if lead + secret in text:
+        pattern = f"{re.escape(lead)}({re.escape(secret)})"
+        if len(secret) < _WORD_LENGTH:  # a short one, such as the dummy "test", is also a part of words
+            pattern = rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])){pattern}(?![A-Za-z0-9])"
+        yield from (match.span(1) for match in re.finditer(pattern, text))
+    if not lead and CUT in text:
+        yield from _left_by_a_cut(text, secret)
+        yield from ((len(text) - b, len(text) - a) for a, b in _left_by_a_cut(text[::-1], secret[::-1]))
+
+
+def _left_by_a_cut(text: str, secret: str) -> Iterator[Span]:
+    start = -1
+    while (start := text.find(secret[:_SHORTEST], start + 1)) >= 0:
+        cut = text.find(CUT, start, start + len(secret))
+        if cut > start and secret.startswith(text[start:cut]):
+            yield start, cut
 
 
 class Masker:
-    """Replaces the secret values of an environment and a command line, wherever they turn up."""
+    """Masks what is evidently a secret, and the secrets that a server was given, wherever they turn up."""
 
     def __init__(
-        self, env: Mapping[str, str], command: Iterable[str] = (), others: Iterable[tuple[str, str]] = ()
+        self,
+        env: Mapping[str, str],
+        command: Sequence[str] = (),
+        others: Iterable[tuple[str, str]] = (),
+        *,
+        files: Sequence[str] = (),
+        inherited: Mapping[str, str] = {},
     ) -> None:
-        words = list(command)
-        named = [*env.items(), *others, *(word.partition("=")[::2] for word in words)]
-        named += [(flag, value) for flag, value in pairwise(words) if flag[:1] == "-" and "=" not in flag]
-        texts = (*words, *(value for _, value in named))
-        named += [(name or flag, value) for text in texts for name, flag, value in _INLINE.findall(text)]
-        # What stands before the first = of a whole shell command is no name.
-        values = {value for name, value in named if " " not in name and _is_secret_name(name)}
-        values |= {"".join(found) for text in texts for found in _SECRET_IN_URL.findall(text)}
-        values |= {value.split()[-1] for value in values if value.lower().startswith(("bearer ", "basic "))}
-        spellings = {
-            spelling
-            for value in values
-            if not _PLACEHOLDER.search(value) and value.lower() not in _SWITCHES
-            for spelling in (value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
-        }
-        self._secrets = sorted((s for s in spellings if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        in_files = (pair for text in files for pair in (("", text), *named_in_file(text)))
+        self._given = _to_look_for([*_under_names([*env.items(), *others, *in_files]), *_in_command(command)])
+        variables = (pair for pair in inherited.items() if not _NAME_OF_A_PLACE.fullmatch(pair[0]))
+        self._inherited = _to_look_for(_under_names(variables), is_inherited=True)
+        self._scripted = ""
 
     def except_for(self, public: str) -> "Masker":
         """Leaves alone a secret that is part of this text, where a mask would give it away."""
-        masker = Masker({})
-        masker._secrets = [secret for secret in self._secrets if secret not in public]
+        masker = self.sparing(public)
+        masker._given = {known for known in self._given if "".join(known) not in public}
+        return masker
+
+    def sparing(self, scripted: str) -> "Masker":
+        """In what a scenario has scripted, masks only the given secrets, so all machines store the same."""
+        masker = copy.copy(self)
+        masker._inherited = {known for known in self._inherited if "".join(known) not in scripted}
+        masker._scripted += "\n".join(scripted[start:end] for start, end in evident(scripted))
         return masker
 
     def text(self, text: str) -> str:
-        for secret in self._secrets:
-            # A short one, such as the dummy "test", is also a part of ordinary words.
-            edges = (r"(?<![A-Za-z0-9])", r"(?![A-Za-z0-9])") if len(secret) < _WORD_LENGTH else ("", "")
-            text = re.sub(re.escape(secret).join(edges), MASK, text) if secret in text else text
-        for secret in self._secrets if _CUT in text else ():
-            for length in range(len(secret) - 1, _SHORTEST_SECRET - 1, -1):  # what a cut has left of it
-                text = text.replace(secret[:length] + _CUT, MASK + _CUT)
-                text = text.replace(_CUT + secret[-length:], _CUT + MASK)
-        return text
+        spans = [(start, end) for start, end in evident(text) if not self._is_public(text[start:end])]
+        spans += [span for known in (*self._given, *self._inherited) for span in _occurrences(text, known)]
+        pieces, done = list[str](), 0
+        for start, end in sorted(spans):
+            if start > done or not pieces:
+                pieces += [text[done:start], MASK]
+            done = max(done, end)
+        return "".join([*pieces, text[done:]])
+
+    def _is_public(self, evident_secret: str) -> bool:
+        """The dummy key stays, since a server that shows it has a fault to be shown."""
+        is_spared = evident_secret in self._scripted or DUMMY_KEY in evident_secret
+        return is_spared or _NO_SECRET.fullmatch(evident_secret) is not None
+
+    def words(self, words: Sequence[str]) -> list[str]:
+        """Of a command line, where the word before may be what makes a short one a secret."""
+        return [
+            MASK if _Known(f"{before} ", word) in self._given else self.text(word)
+            for before, word in pairwise(["", *words])
+        ]

@@ -264,3 +264,9 @@ def frames_in(entries: Sequence[Entry], start: int = 0) -> Iterator[tuple[int, F
             and type(frame := parse_or_none(what.data)) is dict
         ):
             yield at, frame
+
+
+def scripted_text(entries: Sequence[Entry]) -> str:
+    """All that the scenarios had a client or the model say."""
+    prompts = (entry.what.prompt for entry in entries if isinstance(entry.what, Scripted))
+    return "\n".join(text for prompt in prompts for text in prompt.all_texts())

@@ -18,7 +18,7 @@ from dsh_tck.core.errors import UsageError
 from dsh_tck.core.lines import Channel, Line
 from dsh_tck.core.prompt import Command, ConfinedCommand, Delegation, InvalidCall, Prompt
 from dsh_tck.core.secrets import Masker
-from dsh_tck.core.transcript import Entry, Happening, Wait
+from dsh_tck.core.transcript import Entry, Happening, Wait, scripted_text
 from dsh_tck.core.wire import Json
 
 MAGIC, VERSION = b"dsh-tck transcript ", 1
@@ -63,6 +63,7 @@ def revision_in(line: bytes, name: str) -> str:
 
 
 def dump(transcript: Transcript, masker: Masker) -> Iterator[bytes]:
+    masker = masker.sparing(scripted_text(transcript.entries))  # or a reply's deltas might no longer add up
     yield _line({"transcript": "control" if transcript.is_control else "reported"})
     for time, what, scenario in transcript.entries:
         yield _line([time - transcript.entries[0].time, scenario, _encoded(what, masker)])

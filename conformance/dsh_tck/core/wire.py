@@ -98,6 +98,10 @@ def clip(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else f"{text[:limit]}… ({len(text):,} characters)"
 
 
+def tail(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"…{text[-limit:]}"
+
+
 def show(value: Json, limit: int = 200) -> str:
     """A value as it would stand in a frame, cut to a length that fits a message."""
     try:

@@ -18,7 +18,7 @@ from dsh_fake_llm import Exchange, FakeLLM, Script, serve
 from dsh_tck.core import transcript as seen
 from dsh_tck.core import wire
 from dsh_tck.core.lines import KILLED, STDIN_CLOSED, Channel, Line
-from dsh_tck.core.secrets import DUMMY_KEY
+from dsh_tck.core.secrets import CUT, DUMMY_KEY
 from dsh_tck.core.wire import MAX_LINE_BYTES, show
 from dsh_tck.drive.budget import Budget
 from dsh_tck.drive.context import RunContext
@@ -33,6 +33,11 @@ LINGER_SECONDS = 0.5
 
 _KEY = DUMMY_KEY.encode()
 _ANSWER_TO_SERVER = {"code": -32601, "message": "the conformance kit has no methods"}
+
+
+def _tail_of(stderr: bytes) -> bytes:
+    """The cut is marked, so that what it leaves of a secret is masked."""
+    return stderr if len(stderr) <= STDERR_TAIL_BYTES else CUT.encode() + stderr[-STDERR_TAIL_BYTES:]
 
 
 class Program:
@@ -243,7 +248,9 @@ class Program:
         for line in lines:
             self._record_line("stdout", line)
         if len(self._unended_line) > MAX_LINE_BYTES:
-            output = f"a longer one, which starts {show(self._unended_line[:60].decode(errors='replace'))}"
+            output = (
+                f"a longer one, which starts {show(self._unended_line[:400].decode(errors='replace'), 60)}"
+            )
             self._stop_reading(seen.Flooded(f"lines of at most {MAX_LINE_BYTES >> 20} MiB", output))
         self._react()
 
@@ -252,8 +259,8 @@ class Program:
         text = self._stderr_tail + data
         if not self._has_shown_the_key and (end := text.find(_KEY) + len(_KEY)) >= len(_KEY):
             self._has_shown_the_key = True
-            self.record(Line("stderr", text[:end][-STDERR_TAIL_BYTES:]))
-        self._stderr_tail = text[-STDERR_TAIL_BYTES:]
+            self.record(Line("stderr", _tail_of(text[:end])))
+        self._stderr_tail = _tail_of(text)
 
     async def _read_stdout(self) -> None:
         await self._process.drain(self._process.stdout, self._on_stdout)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from dsh_tck.pytest_plugin.selection import MARK, SelectionCheck
+
 if TYPE_CHECKING:
     from dsh_tck.api.llm import FakeModel
     from dsh_tck.api.server import DrivenServer
@@ -22,6 +24,11 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
     add("--dsh-strict", action="store_true", default=None, help="A SHOULD counts like a MUST.")
     add("--dsh-baseline", metavar="FILE", help="The known failures.")
     add("--dsh-settings", metavar="DIR", help="The folder that holds the settings. Default: rootdir.")
+
+
+def pytest_configure(config: "pytest.Config") -> None:
+    config.addinivalue_line("markers", f"{MARK}: a scenario of the dsh-tck conformance suite")
+    config.pluginmanager.register(SelectionCheck())
 
 
 @pytest.hookimpl(tryfirst=True)  # before -k and -m deselect

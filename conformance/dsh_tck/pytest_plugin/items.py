@@ -22,13 +22,14 @@ def _findings(report: Report) -> Iterator[str]:
 
 def _end_untested(runner: BlockingRunner, scenario: Scenario, report: Report) -> None:
     reason, baseline = f"untested: {one_line(report.scenarios[0].reason)}", runner.setup.baseline
+    if runner.preflight.reason:  # neither a baseline nor a level excuses that
+        pytest.fail(f"{reason}; the test `preflight` shows why", pytrace=False)
     tested = [requirement for requirement in report.requirements if requirement.id in scenario.requirements]
     if baseline and any(baseline.entry("untested", requirement.id, "") for requirement in tested):
         pytest.xfail(f"{reason} (in the baseline)")
     if tested and not any(map(report.counts, tested)):
         pytest.skip(reason)
-    hint = "; the test `preflight` shows why" if runner.preflight.reason else ""
-    pytest.fail(reason + hint, pytrace=False)
+    pytest.fail(reason, pytrace=False)
 
 
 def run_item(runner: BlockingRunner, scenario: Scenario, arguments: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from dsh_tck.running.preflight import FIRST_TURN
 from dsh_tck.scenarios import Scenario, built_in
 
 
+@pytest.mark.dsh_suite
 @pytest.mark.parametrize("dsh_scenario", [FIRST_TURN, *built_in()], ids=lambda scenario: scenario.id)
 def test_conformance(
     _dsh_runner: BlockingRunner, dsh_scenario: Scenario, pytestconfig: pytest.Config

@@ -11,6 +11,7 @@ from dsh_tck.judge.rules.inbox import from_user
 from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.judge.rules.session import SessionRules
 from dsh_tck.recording.long_rules import LongRules
+from dsh_tck.recording.open_ends import judge_answered_turns, judge_open_turns
 
 MAX_UNPAIRED = 5000
 METHOD_OF_MEMBER = {"serverInfo": "initialize", "messageId": "session/prompt"}
@@ -148,8 +149,12 @@ class CaptureRules(LongRules):
 
     def finish_capture(self, *, shut_down: bool, complete: bool) -> None:
         """`shut_down`: it ends with the answer to `shutdown`. `complete`: the server had no more to say."""
-        self.finish(overdue=complete)
         ledger, receipts = self.ledger, self.receipts
+        self.finish(ledger.at if complete else -1)
+        if complete and shut_down:
+            judge_answered_turns(self)
+        elif complete:
+            judge_open_turns(self, ledger.at, complete=True)
         ledger.exercised -= {"prompt.receipt", "prompt.verbatim-receipt"}
         if receipts.paired:
             ledger.exercised.add("prompt.receipt")

@@ -9,15 +9,14 @@ from dataclasses import replace
 import dsh_spec
 from dsh_spec import Spec
 from dsh_tck.config.setup import Setup
-from dsh_tck.config.target import DEFAULT_TIMEOUT
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.findings import Finding
-from dsh_tck.core.wire import show
 from dsh_tck.judge.causes import weigh
 from dsh_tck.judge.detection import Detection, Evidence, detect
 from dsh_tck.judge.outcome import Outcome
 from dsh_tck.recording.excerpts import excerpts
 from dsh_tck.recording.long_rules import LongRules
+from dsh_tck.recording.open_ends import left_open
 from dsh_tck.recording.replay import replay
 from dsh_tck.recording.source import Source, open_source
 from dsh_tck.recording.survey import survey
@@ -94,7 +93,7 @@ def _one_revision(evidence: dict[str, list[Evidence]], given: Spec | None) -> De
 
 def _judge(source: Source, spec: Spec, setup: Setup, complete: bool, notes: list[str]) -> Outcome:
     started = time.monotonic()
-    replayed = replay(source, spec, timeout=setup.options.timeout or DEFAULT_TIMEOUT, complete=complete)
+    replayed = replay(source, spec, timeout=setup.options.timeout or setup.target.timeout, complete=complete)
     rules, ledger = replayed.rules, replayed.rules.ledger
     first_of_each: dict[object, Finding] = {}
     for finding in ledger.findings:
@@ -111,7 +110,7 @@ def _judge(source: Source, spec: Spec, setup: Setup, complete: bool, notes: list
         f"{source.name}:{at}: the client {fault}. That is the client's fault, not the server's."
         for fault, at in rules.calls.client_faults.items()
     ]
-    notes += [f"{source.name} {gap}." for gap in (*replayed.gaps, *(() if has_failed else _left_open(rules)))]
+    notes += [f"{source.name} {gap}." for gap in (*replayed.gaps, *(() if has_failed else left_open(rules)))]
     return Outcome(
         source.name,
         f"{'a recording' if source.is_recording else 'a capture of stdout'}, {ledger.at:,} lines",
@@ -126,24 +125,3 @@ def _judge(source: Source, spec: Spec, setup: Setup, complete: bool, notes: list
 def _follows_from_misuse(finding: Finding, rules: LongRules) -> bool:
     """A server need not refuse a malformed prompt, and may then show it as it came."""
     return finding.session in rules.misused and finding.requirement in SHOW_A_MALFORMED_PROMPT
-
-
-def _left_open(rules: LongRules) -> list[str]:
-    """What was missing when the file ended. The requirements that ask for it do not count as passed."""
-    pending = (
-        call for call in rules.calls.pending.values() if call.method not in ("shutdown", "session/wait")
-    )
-    running = (session for session in rules.sessions.values() if session.lifecycle.expects_idle)
-    gaps = []
-    for requirement, missing in (
-        ("rpc.answered", [f"the answer to {show(call.method)}" for call in pending]),
-        ("status.idle-at-end", [f"the idle of session {show(session.id)}" for session in running]),
-    ):
-        if missing:
-            rules.ledger.exercised.discard(requirement)
-            more = f" and {len(missing) - 1:,} more" if missing[1:] else ""
-            advice = "If the server had time to send it, --complete counts that as a failure"
-            gaps.append(f"ends without {missing[0]}{more}. {advice}")
-    if open_turns := [s.id for s in rules.sessions.values() if s.lifecycle.turn is not None]:
-        gaps.append(f"ends inside a turn of session {show(open_turns[0])}, whose end is not judged")
-    return gaps

@@ -62,7 +62,7 @@ class LongRules(Rules):
         return is_introduced and self.asked_at.get(session.id, -1) < lifecycle.idle_at
 
     def _take_out(self, session: SessionRules) -> bytes:
-        session.finish(overdue=False)
+        session.finish()
         del self.sessions[session.id]
         self.asked_at.pop(session.id, None)
         turns = session.lifecycle.turn_number

@@ -1,15 +1,25 @@
 """Feeds a file to the rules, with `ledger.at` as the number of the line, and notes what it cannot show."""
 
+from collections import deque
 from dataclasses import dataclass, field
 
 from dsh_spec import Spec
 from dsh_tck.core import wire
-from dsh_tck.core.lines import Line
+from dsh_tck.core.lines import STDIN_CLOSED, Line
+from dsh_tck.drive.server import SHUTDOWN_SECONDS
+from dsh_tck.judge.rules.damaged import is_no_frame
 from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.recording import layout
 from dsh_tck.recording.capture_rules import CaptureRules
 from dsh_tck.recording.long_rules import LongRules
+from dsh_tck.recording.open_ends import judge_answered_turns, judge_open_turns
 from dsh_tck.recording.source import Source
+
+REQUIREMENT_OF_ACTION = {
+    STDIN_CLOSED: "exit.on-eof",
+    b"SIGTERM": "exit.on-sigterm",
+    b"SIGINT": "exit.on-sigint",
+}
 
 
 @dataclass
@@ -21,7 +31,7 @@ class Replay:
 
 def replay(source: Source, spec: Spec, *, timeout: float, complete: bool) -> Replay:
     result = (
-        _Recording(source, spec, timeout).replay(complete)
+        _Recording(source, spec, timeout, complete).replay()
         if source.is_recording
         else _replay_capture(source, spec, complete)
     )
@@ -29,32 +39,53 @@ def replay(source: Source, spec: Spec, *, timeout: float, complete: bool) -> Rep
     return result
 
 
-class _Recording:
-    def __init__(self, source: Source, spec: Spec, timeout: float) -> None:
-        self._source, self._timeout = source, timeout
-        self._rules = LongRules(spec, sees_client=True)
-        self._has_ended = self._client_stopped_reading = False
+class _Clock:
+    """Knows the last line that is at least a timeout old."""
 
-    def replay(self, complete: bool) -> Replay:
-        rules, feed, previous, unended = self._rules, self._rules.feed, b"", b""
-        rules.ledger.at = 1
+    def __init__(self, timeout: float) -> None:
+        self._timeout, self.waited = timeout, -1
+        self._steps: deque[tuple[float, int]] = deque()
+        """The recent times, each with the first line that has it."""
+
+    def advance(self, time: float, at: int) -> None:
+        steps = self._steps
+        steps.append((time, at))
+        while len(steps) > 1 and time - steps[0][0] >= self._timeout:
+            steps.popleft()
+            self.waited = steps[0][1] - 1
+
+
+class _Recording:
+    def __init__(self, source: Source, spec: Spec, timeout: float, complete: bool) -> None:
+        self._source, self._timeout, self._complete = source, timeout, complete
+        self._rules, self._clock = LongRules(spec, sees_client=True), _Clock(timeout)
+        self._client_stopped_reading = False
+        self._ending: tuple[float, int, Call | bytes] | None = None
+        """When, where and how the client first asked the server to end."""
+
+    def replay(self) -> Replay:
+        rules, feed, stamp, unended = self._rules, self._rules.feed, b"", b""
+        rules.ledger.at = self._source.header_line
         for _, lines, unended in self._source.batches():  # noqa: B007
             for line in lines:
                 parts = line.split(b" ", 2)
-                if parts[0] == layout.FROM_SERVER and len(parts) == 3:
+                if parts[0] == layout.FROM_SERVER and len(parts) == 3 and parts[1] == stamp:
                     feed("stdout", parts[2])
+                elif line.strip():
+                    self._feed(*self._source.entry(rules.ledger.at + 1, line))
+                    stamp = parts[1]
                 else:
-                    self._feed(*self._source.entry(rules.ledger.at + 1, line), previous)
-                previous = line
+                    rules.ledger.at += 1
             rules.make_room()
-        rules.finish(overdue=complete)
-        is_cut = unended or not self._has_ended
+        self._finish()
+        is_cut = unended.strip() or rules.exit_code is None
         return Replay(rules, ["stops before the server's end, so the rest is not judged"] if is_cut else [])
 
-    def _feed(self, time: float, entry: Line, previous: bytes) -> None:
+    def _feed(self, time: float, entry: Line) -> None:
         rules, ledger = self._rules, self._rules.ledger
         if len(entry.data) > wire.MAX_LINE_BYTES:
             raise self._source.too_long(ledger.at + 1)
+        self._clock.advance(time, ledger.at + 1)
         if entry.channel == "stdout-rest" and self._client_stopped_reading:
             ledger.at += 1
             return
@@ -62,13 +93,41 @@ class _Recording:
         call = rules.feed(entry.channel, entry.data)
         if isinstance(call, Call) and call.method == "session/prompt" and call.session is not None:
             rules.asked_at[call.session] = ledger.at
-        elif entry.channel in ("action", "exit"):
-            self._has_ended = self._has_ended or entry.channel == "exit"
-            self._client_stopped_reading |= entry.data == layout.STDOUT_CLOSED
-        if ledger.closing and not was_closing and previous:
-            silence = time - self._source.entry(ledger.at - 1, previous)[0]
-            if silence >= self._timeout:
-                rules.finish(overdue=True)  # now, since what the server leaves open from here on is free
+        if ledger.closing and not was_closing:
+            self._ending = time, ledger.at, call if isinstance(call, Call) else entry.data
+            self._judge_waits(self._clock.waited)  # now, since what is left open from here on is free
+        elif entry.channel == "action":
+            self._judge_ending(time)
+        self._client_stopped_reading |= entry == ("action", layout.STDOUT_CLOSED)
+
+    def _judge_waits(self, waited: int) -> None:
+        if waited >= 0:
+            self._rules.finish(waited)
+            judge_open_turns(self._rules, waited, complete=self._complete)
+
+    def _judge_ending(self, now: float) -> None:
+        """The client has to try another way of ending the server."""
+        assert self._ending is not None
+        time, at, how = self._ending
+        if now - time < max(self._timeout, SHUTDOWN_SECONDS) or self._rules.exit_code is not None:
+            return
+        requirement, expected = None, "the process to exit"
+        if not isinstance(how, Call):
+            requirement = REQUIREMENT_OF_ACTION.get(how)
+        elif how.response is not None:
+            requirement = "shutdown.exits"
+        elif not how.shares_its_id:
+            requirement, expected = "shutdown.answered", "the result {}"
+        if requirement:
+            self._rules.ledger.report(None, requirement, expected, f"none after {now - time:.0f} s", at)
+
+    def _finish(self) -> None:
+        rules, ledger = self._rules, self._rules.ledger
+        if not ledger.closing and rules.exit_code is None:
+            self._judge_waits(ledger.at if self._complete else self._clock.waited)
+        elif self._complete and ledger.closing:
+            judge_answered_turns(rules)
+        rules.finish(ledger.at if self._complete else -1)
 
 
 def _replay_capture(source: Source, spec: Spec, complete: bool) -> Replay:
@@ -76,10 +135,11 @@ def _replay_capture(source: Source, spec: Spec, complete: bool) -> Replay:
     ledger, feed, gaps = rules.ledger, rules.feed, []
     ledger.at = last_frame_at = 0
     for first, lines, unended in source.batches():
-        if first == 1 and _starts_in_mid_line(lines):
+        if first == 1 and not complete and _starts_in_mid_line(lines):
             lines[0] = b""
             gaps.append("starts in the middle of a line, which is not judged")
-        if type(wire.parse_or_none(unended)) is dict:  # editors drop the last line feed
+        # Editors drop the last line feed. Only the start of a frame may be the work of a cut.
+        if unended and (complete or is_no_frame(unended) or wire.parse_or_none(unended) is not None):
             lines.append(unended)
         elif unended.strip():
             gaps.append("ends in the middle of a line, which is not judged")

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import stat
 import sys
 import tempfile
@@ -16,7 +17,9 @@ from dsh_tck.core.wire import MAX_LINE_BYTES
 from dsh_tck.recording import layout
 
 BLOCK_BYTES = 2**18
-_PREFIX_BYTES = 32
+_HEAD_BYTES, _PREFIX_BYTES = 1024, 32
+_WHOLE_WITHOUT_ITS_END = re.compile(rb"= [\d.]+ -?\d+|! [\d.]+ (SIG(KILL|TERM|INT)|std(in|out) closed)")
+"""A last line whose line feed an editor has dropped. Any other may have been torn."""
 CHANNEL_OF_MARK: dict[bytes, Channel] = {
     layout.FROM_SERVER: "stdout",
     layout.FROM_CLIENT: "stdin",
@@ -52,21 +55,20 @@ class Source:
     def __init__(self, name: str, file: IO[bytes]) -> None:
         self.name, self._file = name, file
         file.seek(0)
-        start = file.readline(100)
-        self.is_recording = start.removeprefix(codecs.BOM_UTF8).startswith(layout.MAGIC)
-        self.is_transcript = start.removeprefix(codecs.BOM_UTF8).startswith(transcript_file.MAGIC)
-        self._start = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
+        head = file.read(_HEAD_BYTES)
+        self._start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+        start = head[self._start :].lstrip().partition(b"\n")[0][:100]
+        self.is_recording = start.startswith(layout.MAGIC)
+        self.is_transcript = start.startswith(transcript_file.MAGIC)
+        self.header_line = head[: head.index(start)].count(b"\n") + 1 if self.is_recording else 0
+        # In a recording, the header tells whether a carriage return is the server's or an editor's.
+        self._has_crlf = not self.is_recording or start.endswith(b"\r")
         if self.is_recording:
-            self._check_header(start.removesuffix(b"\n"))
+            self._check_header(start.rstrip())
         elif b"\0" in start:
             raise UsageError(f"{name} is not UTF-8 text; if it is UTF-16 or compressed, convert it first")
 
     def _check_header(self, header: bytes) -> None:
-        if self._start or header.endswith(b"\r"):
-            raise UsageError(
-                f"{self.name}: a BOM or CRLF was added to this recording, so its bytes are no longer the"
-                " server's; copy it as a binary file"
-            )
         if header != layout.HEADER:
             version = header.removeprefix(layout.MAGIC).decode(errors="replace")
             raise UsageError(
@@ -90,11 +92,13 @@ class Source:
         """The number of a line, the whole lines from there on, and what follows the last line feed."""
         number = 1
         for block in self.blocks():
-            if not self.is_recording and b"\r" in block:
+            if self._has_crlf and b"\r" in block:
                 block = block.replace(b"\r\n", b"\n")
             *lines, unended = block.split(b"\n")
-            if self.is_recording and number == 1:
-                number, lines = 2, lines[1:]
+            if self.is_recording and _WHOLE_WITHOUT_ITS_END.fullmatch(unended):
+                lines, unended = [*lines, unended], b""
+            if number <= self.header_line:
+                number, lines = self.header_line + 1, lines[self.header_line :]
             yield number, lines, unended
             number += len(lines)
 

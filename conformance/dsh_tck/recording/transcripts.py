@@ -22,7 +22,7 @@ from dsh_tck.running.verdict import Results, requirements_of
 
 def check_transcripts(source: Source, setup: Setup) -> Results:
     lines = source.lines()
-    revision = transcript_file.revision_in(next(lines), source.name)
+    revision = transcript_file.revision_in(next(filter(bytes.strip, lines)), source.name)
     if setup.spec is None and revision not in dsh_spec.revisions():
         raise UsageError(f"{source.name} is of revision {revision}; give its folder with --spec")
     parts = transcript_file.load(lines, source.name)

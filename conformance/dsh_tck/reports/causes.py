@@ -92,6 +92,6 @@ def baseline_groups(report: Report) -> dict[str, list[str]]:
 
 
 def advice(report: Report) -> str | None:
-    if report.baseline is None or report.baseline.holds:
+    if report.baseline is None or report.baseline.holds or report.objections:
         return None
     return "If these changes are intended, run again with --update-baseline and commit the file."

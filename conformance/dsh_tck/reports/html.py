@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from dsh_tck.core.findings import Finding
-from dsh_tck.core.text import visible
+from dsh_tck.core.text import spelt_out
 from dsh_tck.judge.outcome import Outcome
 from dsh_tck.judge.timeline import Row
 from dsh_tck.reports import causes
@@ -80,12 +80,12 @@ def _statuses(report: Report) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _as_text(value: object) -> object:
-    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return spelt_out(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _prose(text: str) -> Markup:
     """The spec marks code with backticks."""
-    parts = enumerate(visible(text).split("`"))
+    parts = enumerate(spelt_out(text).split("`"))
     return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in parts)
 
 

@@ -121,7 +121,7 @@ def render(report: Report) -> str:
             "",
         ]
     lines += _baseline(report)
-    lines += [style(one_line(objection), fg="red") for objection in report.objections]
+    lines += [style(one_line(f"Objection: {objection}"), fg="red") for objection in report.objections]
     if report.gate:
         lines.append(f"Without the baseline: {one_line(report.verdict)}")
     last = f"{one_line(report.gate or report.verdict)} ({report.seconds:.1f} s)"

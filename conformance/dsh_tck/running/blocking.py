@@ -30,6 +30,7 @@ class BlockingRunner:
     async def _prepare(self) -> None:
         async with anyio.create_task_group() as tasks:
             await self.runner.prepare(tasks)
+        await self.runner.look_for_nesting()
 
     def call(self, function: Callable[[], Awaitable[Value]]) -> Value:
         return call(self.portal, function, self._is_cut_short)

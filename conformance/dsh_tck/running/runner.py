@@ -13,6 +13,7 @@ from anyio.abc import TaskGroup, TaskStatus
 import dsh_spec
 from dsh_spec import Requirement, Spec
 from dsh_tck.config.outputs import TRANSCRIPT, open_output
+from dsh_tck.config.settings import NESTED_SUBAGENT
 from dsh_tck.config.setup import Setup
 from dsh_tck.core import transcript_file
 from dsh_tck.core.secrets import Masker
@@ -30,6 +31,7 @@ from dsh_tck.running.pool import HOST, play_together
 from dsh_tck.running.verdict import Results, requirements_of
 from dsh_tck.scenarios import Scenario, built_in
 
+NESTING = "subagent.grandchild-completes"
 LONGEST_CONTROL_SECONDS = 3
 # With those that name a requirement, these show whether a server breaks it with no stimulus.
 GENERAL_CONTROLS = (
@@ -184,13 +186,23 @@ class Runner:
         if controls:
             await self.play_together(controls, self._controls, is_control=True)
 
+    async def look_for_nesting(self, outcomes: Sequence[Outcome] = ()) -> None:
+        """Only a scenario shows this capability, so it is played if the settings require it and none has."""
+        if NESTED_SUBAGENT in self.setup.settings.capabilities and not any(o.id == NESTING for o in outcomes):
+            waiting = deque(
+                s for s in built_in(self.setup.party) if s.id == NESTING and not self.set_aside(s)
+            )
+            if waiting:
+                await self.play_together(waiting, self._controls, is_control=True)
+
     def _can_be_a_control(self, scenario: Scenario) -> bool:
         is_quick = scenario.process == "shared" and scenario.seconds <= LONGEST_CONTROL_SECONDS
         return is_quick and scenario.applies_to(self.spec) and not self.set_aside(scenario)
 
     def results(self, weighed: Sequence[Outcome], suite: str, seconds: float) -> Results:
         subject = self.setup.command_line(self.setup.target.command)
-        requirements, objections = self.requirements(weighed), list(lacks(self.setup, self.context, weighed))
+        requirements = self.requirements(weighed)
+        objections = list(lacks(self.setup, self.context, [*weighed, *self._controls]))
         return Results(
             subject, self.spec, self.detection, requirements, weighed, suite, seconds, self._notes, objections
         )

@@ -65,6 +65,7 @@ class Suite:
                 for scenario in runnable:
                     if len(shared) <= 1 or scenario not in shared:
                         tasks.start_soon(self._run_alone, scenario)
+            await self._runner.look_for_nesting(self._outcomes)
             await self._runner.play_controls(self._outcomes)
 
     async def stop_on_signal(self, *, task_status: TaskStatus[None]) -> None:

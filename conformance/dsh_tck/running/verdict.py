@@ -7,10 +7,12 @@ from dsh_spec import Requirement, Spec
 from dsh_tck.config.setup import Setup
 from dsh_tck.core.text import listed
 from dsh_tck.judge.detection import Detection
-from dsh_tck.judge.outcome import NEVER_STARTED, Outcome
+from dsh_tck.judge.outcome import DESELECTED, NEVER_STARTED, PREFLIGHT, Outcome
 from dsh_tck.verdict.baseline import with_baseline
 from dsh_tck.verdict.report import Report, masked
 from dsh_tck.verdict.statuses import requirement_results
+
+NO_PLAIN_TURN = "The plainest turn does not come to its end, so a gate would watch next to nothing."
 
 
 @dataclass(frozen=True)
@@ -69,17 +71,30 @@ def report_of(setup: Setup, results: Results, *, only: str | None = None) -> Rep
     if setup.options.closed and undeclared:
         objections.append(f"--closed: the spec does not declare {listed(undeclared)}.")
     unfinished = [outcome for outcome in report.scenarios if outcome.status == "untested"]
-    if (
-        is_custom and unfinished and report.conformant
-    ):  # a user's scenarios need cover nothing, but each has to run
+    # A user's scenarios need cover nothing, but each has to run.
+    if is_custom and unfinished and report.conformant:
         objections.append(
             f"Not run to the end, since {unfinished[0].reason}: {listed([o.id for o in unfinished])}."
         )
+    if setup.baseline and any(outcome.id == PREFLIGHT and outcome.reason for outcome in outcomes):
+        objections.append(NO_PLAIN_TURN)
     notes = [*_about_the_revision(report), *results.notes]
     report = replace(
         report, notes=list(map(masker.text, notes)), objections=list(map(masker.text, objections))
     )
-    return with_baseline(report, setup.baseline, scenario=only)
+    report = with_baseline(report, setup.baseline, scenario=only)
+    return report if only else _unless_nothing_was_checked(report)
+
+
+def _unless_nothing_was_checked(report: Report) -> Report:
+    """The preflight is played unasked, so it does not count."""
+    selected = [o for o in report.scenarios if o.id != PREFLIGHT and o.reason != DESELECTED]
+    if not selected or any(o.status in ("pass", "fail") or o.consequences for o in selected):
+        return report
+    if report.objections or not (report.holds or all(outcome.status == "skip" for outcome in selected)):
+        return report
+    objection = f"No selected scenario could be played, since {selected[0].reason}."
+    return replace(report, objections=[objection], checked_nothing=not report.has_new_failure)
 
 
 def _about_the_revision(report: Report) -> list[str]:

@@ -8,7 +8,7 @@ from dsh_fake_llm import FILLER_TEXT, Gate, Reply, Status
 from dsh_tck.core import wire
 from dsh_tck.core.lines import describe_exit
 from dsh_tck.core.prompt import MARKER, PLAIN_TEXT, Prompt
-from dsh_tck.core.wire import member, show
+from dsh_tck.core.wire import member, show, tail
 from dsh_tck.drive.driver import expect, expect_that
 from dsh_tck.drive.oneshot import Finished, Oneshot
 from dsh_tck.judge.state import PromptState
@@ -97,7 +97,7 @@ async def error_is_named(command: Oneshot) -> None:
     finished = await command.run(Reply(fault=Status(401, "The key is not known.")))
     is_named = re.search(r"^dsh: [A-Z][A-Z_0-9]*: .", finished.stderr, re.MULTILINE) is not None
     expect_that(
-        "headless.error-line", is_named, "a line like dsh: AUTH: message", show(finished.stderr[-200:])
+        "headless.error-line", is_named, "a line like dsh: AUTH: message", show(tail(finished.stderr, 190))
     )
 
 
@@ -108,7 +108,7 @@ async def words_are_joined(command: Oneshot) -> None:
     first, marker, rest = task.texts[0].split(" ", 2)
     await command.start([first, marker, *rest.rsplit(" ", 1)], task)
     await command.finished()
-    actual = show(asked(command.task)[-200:]) if command.task.exchanges else "no such request"
+    actual = show(tail(asked(command.task), 190)) if command.task.exchanges else "no such request"
     expect_that(
         "headless.task",
         task.texts[0] in asked(command.task),

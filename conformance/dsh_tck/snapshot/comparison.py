@@ -21,7 +21,8 @@ class SnapshotCheck:
         self._folder, self._recording = folder, recording
         traces, stored = recording.traces, folder.stored
         self.missing = [name for name in traces if name not in stored]
-        self.stale = [name for name in stored if name not in traces and name not in recording.unfinished]
+        made = {*traces, *recording.unfinished, *recording.unmet}
+        self.stale = [name for name in stored if name not in made]
         self.changes = {
             name: Change(old, new)
             for name, new in traces.items()
@@ -31,16 +32,21 @@ class SnapshotCheck:
     @property
     def is_complete(self) -> bool:
         """A run with nothing to compare is never a pass."""
-        return bool(self._recording.traces) and not self._recording.unfinished
+        recording = self._recording
+        return bool(recording.traces) and not (
+            recording.unfinished or recording.unmet or recording.objections
+        )
 
     @property
     def holds(self) -> bool:
         return self.is_complete and not (self.missing or self.stale or self.changes)
 
-    def update(self) -> None:
-        """A scenario that did not finish keeps its snapshot, and nothing is deleted after such a run."""
-        if self._recording.traces:
-            self._folder.update(self._recording.traces, self.stale if self.is_complete else ())
+    def update(self) -> bool:
+        """Returns whether it did. A scenario with no trace keeps its snapshot, and none is deleted then."""
+        if self._recording.objections or not self._recording.traces:
+            return False
+        self._folder.update(self._recording.traces, self.stale if self.is_complete else ())
+        return True
 
     def render(self, *, updated: bool) -> Iterator[str]:
         yield from map(one_line, summary(self.changes))
@@ -67,6 +73,10 @@ class SnapshotCheck:
         for why in dict.fromkeys(recording.unfinished.values()):
             names = ", ".join(name for name, reason in recording.unfinished.items() if reason == why)
             yield _line("unfinished", f"{names}: {why}", "red")
+        for name, why in recording.unmet.items():
+            yield _line("failed", f"{name}: {why}", "red")
+        for objection in recording.objections:
+            yield _line("objection", objection, "red")
         for note in recording.notes:
             yield _line("note", note, "yellow")
 
@@ -79,9 +89,14 @@ class SnapshotCheck:
             "removed" if updated and self.is_complete else "stale": len(self.stale),
             "skipped": len(recording.skipped),
             "unfinished": len(recording.unfinished),
+            "failed": len(recording.unmet),
         }
         tally = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
-        if not self.is_complete:
+        if recording.objections:
+            word, advice = "FAILED", " The server lacks what the settings require, so no file was changed."
+        elif recording.unmet:
+            word, advice = "FAILED", " `dsh-tck run --scenario FILE` shows the frames."
+        elif not self.is_complete:
             word, advice = "INCOMPLETE", " `dsh-tck run` explains a hang; --skip leaves a scenario out."
         elif updated or self.holds:
             word, advice = "RECORDED" if updated else "SAME", ""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from dsh_tck.core.text import one_line
+from dsh_tck.core.text import spelt_out
 from dsh_tck.core.wire import Frame, Json, clip, joined, member, objects, show, string, texts_of
 from dsh_tck.judge.rules.content import tool_result_block
 
@@ -47,13 +47,13 @@ class Wording:
 
     def word(self, value: Json) -> str:
         text = self._steady(value if isinstance(value, str) else show(value))
-        return re.sub(r"\s", "_", one_line(clip(text, 2 * TEXT_LIMIT)))
+        return re.sub(r"\s", "_", spelt_out(clip(text, 2 * TEXT_LIMIT)).replace("\n", "\\n"))
 
     def words(self, *values: Json) -> str:
         return " ".join(self.word(value) for value in values if value not in (None, ""))
 
     def quoted(self, pieces: Iterable[str]) -> str:
-        return one_line(show(clip(self._steady(joined(pieces)), TEXT_LIMIT), 8 * TEXT_LIMIT))
+        return spelt_out(show(clip(self._steady(joined(pieces)), TEXT_LIMIT), 8 * TEXT_LIMIT))
 
     def message(self, message: Json) -> str:
         """A prompt by its scripted text; anything else by its source."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import partial
 
 import anyio
@@ -11,7 +12,7 @@ from dsh_fake_llm import markers_in
 from dsh_tck.config.setup import Setup
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.secrets import DUMMY_KEY, MASK, Masker
-from dsh_tck.core.transcript import frames_in
+from dsh_tck.core.transcript import frames_in, scripted_text
 from dsh_tck.drive.driver import Driver
 from dsh_tck.drive.program import Program
 from dsh_tck.drive.requests import UNKNOWN_METHOD
@@ -20,11 +21,12 @@ from dsh_tck.judge.outcome import Outcome
 from dsh_tck.running.selection import Selection
 from dsh_tck.running.suite import run_suite
 from dsh_tck.running.verdict import Results
+from dsh_tck.scenario_file import REQUIREMENTS as EXPECTATIONS
 from dsh_tck.scenarios import Scenario
 from dsh_tck.snapshot.lanes import request_lane, session_lanes
-from dsh_tck.snapshot.lines import Wording
+from dsh_tck.snapshot.lines import Wording, type_in
 from dsh_tck.snapshot.pacing import paced
-from dsh_tck.snapshot.trace import Trace
+from dsh_tck.snapshot.trace import Trace, matches, type_of
 
 # A server that answers a prompt only after its turn is slow, but its trace is complete.
 _HARMLESS_TO_MISS = {"prompt.returns-at-once"}
@@ -39,6 +41,9 @@ class Recording:
     """By scenario, what the server does not offer."""
     unfinished: dict[str, str] = field(default_factory=dict)
     """By scenario, why it hung or could not run."""
+    unmet: dict[str, str] = field(default_factory=dict)
+    """By scenario, what its file expects in vain."""
+    objections: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ def _scrub(program: Program, masker: Masker, text: str) -> str:
 def _lines(take: _Take, masker: Masker, ignored: Collection[str]) -> Iterator[str]:
     driver, judge, process = take.driver, take.driver.judge, take.driver.program.state
     prompts = {key: state.prompt.texts[0] for key, state in process.by_key.items()}
-    wording = Wording(prompts, partial(_scrub, driver.program, masker))
+    wording = Wording(prompts, partial(_scrub, driver.program, masker.sparing(scripted_text(judge.entries))))
     roots = [
         name for name in process.sessions if name is not None and process.owners[name] == driver.scenario
     ]
@@ -81,6 +86,12 @@ def _lines(take: _Take, masker: Masker, ignored: Collection[str]) -> Iterator[st
     calls = (c for at, c in judge.calls.items() if at in take.steps and process.owners[c] == driver.scenario)
     yield from session_lanes(frames, roots, wording, ignored)
     yield from request_lane((call for call in calls if call.method != UNKNOWN_METHOD), wording)
+
+
+def _types_in(take: _Take, lines: Sequence[str]) -> set[str]:
+    """Of its lines, and of those that were left out."""
+    frames = (frame for _, frame in frames_in(take.driver.judge.entries) if frame.get("method") is not None)
+    return {*map(type_in, frames), *filter(None, map(type_of, lines))}
 
 
 def _why_unfinished(outcome: Outcome, take: _Take | None) -> str | None:
@@ -91,9 +102,15 @@ def _why_unfinished(outcome: Outcome, take: _Take | None) -> str | None:
     return f"the kit gave up waiting for {', '.join(sorted(missed))}" if missed else None
 
 
+def _unmet(outcome: Outcome) -> str:
+    findings = (f for f in (*outcome.findings, *outcome.consequences) if f.found_as in EXPECTATIONS)
+    return "; ".join(f"{f.found_as}: expected {f.expected}, got {f.actual}" for f in findings)
+
+
 def _notes(results: Results) -> Iterator[str]:
     yield from results.notes
-    if broken := sorted({f.requirement for o in results.outcomes for f in o.findings if f.level == "MUST"}):
+    musts = {f.requirement for o in results.outcomes for f in o.findings if f.level == "MUST"}
+    if broken := sorted(musts - EXPECTATIONS.keys()):
         yield f"The server breaks {', '.join(broken)}. Snapshots do not judge that; `dsh-tck run` does."
     for outcome in results.outcomes[:1]:
         if outcome.reason and outcome.stderr.strip():
@@ -108,16 +125,25 @@ def record(setup: Setup, scenarios: Sequence[Scenario], ignored: Collection[str]
         raise UsageError(f"interrupted by {results.interrupted_by}; no snapshot was changed")
     masker = setup.target.masker
     recording = Recording(results.spec.revision, [masker.text(note) for note in _notes(results)])
+    recording.objections += map(masker.text, results.objections)
+    types: set[str] = set()
     outcomes = {outcome.id: outcome for outcome in results.outcomes}
     for name in (scenario.id for scenario in scenarios):
         outcome = outcomes.get(name)
-        if outcome is not None and outcome.status == "skip" and results.objections:
-            recording.unfinished[name] = masker.text(" ".join(results.objections))
-        elif outcome is None or outcome.status == "skip":
-            recording.skipped[name] = outcome.reason if outcome else "it is for another revision"
+        if outcome is None or outcome.status == "skip":
+            recording.skipped[name] = masker.text(outcome.reason) if outcome else "it is for another revision"
         elif reason := _why_unfinished(outcome, takes.get(name)):
             recording.unfinished[name] = masker.text(reason)
+        elif unmet := _unmet(outcome):
+            recording.unmet[name] = masker.text(unmet)
         else:
             lines = tuple(_lines(takes[name], masker, ignored))
             recording.traces[name] = Trace(results.spec.revision, lines).without(ignored)
+            types.update(_types_in(takes[name], lines) if ignored else ())
+    if recording.traces and not any(type_of(line) for t in recording.traces.values() for line in t.lines):
+        raise UsageError("every line is ignored, which leaves nothing to compare")
+    for pattern in ignored:
+        if types and not any(matches(name, [pattern]) for name in types):
+            alike = "".join(f"; did you mean {name}?" for name in get_close_matches(pattern, types, 1))
+            recording.notes.append(f"ignore {pattern} matches no line of this run{alike or '.'}")
     return recording

@@ -37,6 +37,8 @@ class Report:
     stopped: bool = False
     """A signal or `-x` ended the run early."""
     baseline: Comparison | None = None
+    checked_nothing: bool = False
+    """No selected scenario could be played, and nothing else is wrong. An objection says why."""
 
     @property
     def fix_first(self) -> list[str]:
@@ -74,7 +76,27 @@ class Report:
             return None
         baseline, word = self.baseline, "PASSED" if self.holds else "FAILED"
         tally = f"{len(baseline.new)} new, {len(baseline.stale)} stale, {len(baseline.known)} known"
-        return f"GATE {word} against {baseline.path}: {tally}"
+        return "; ".join([f"GATE {word} against {baseline.path}: {tally}", *self._objections_counted()])
+
+    def _objections_counted(self) -> list[str]:
+        return [counted(len(self.objections), "objection")] if self.objections else []
+
+    @property
+    def has_new_failure(self) -> bool:
+        """Of a requirement that counts, and that no baseline knows."""
+        if self.baseline is not None:
+            return any(item.status == "fail" for item in self.baseline.new)
+        return self._has_failure
+
+    @property
+    def _has_failure(self) -> bool:
+        return any(r.status == "fail" and self.counts(r) for r in self.requirements)
+
+    @property
+    def _headline(self) -> str:
+        if (self.stopped or self.checked_nothing) and not self.conformant and not self._has_failure:
+            return "NO VERDICT on"
+        return "CONFORMANT to" if self.conformant else "NOT CONFORMANT to"
 
     @property
     def verdict(self) -> str:
@@ -93,12 +115,12 @@ class Report:
             f"{counted(count, 'scenario')} {reason if reason == DESELECTED else f'skipped ({reason})'}"
             for reason, count in skipped.items()
         ]
-        headline = f"{'CONFORMANT' if self.conformant else 'NOT CONFORMANT'} to revision {self.revision}"
+        headline = f"{self._headline} revision {self.revision}"
         if DESELECTED in skipped or (self.suite == "custom" and self.untested_counts):
             headline += " in what was selected"
         if self.strict:
             headline += " (strict)"
-        return f"{headline}: " + "; ".join([", ".join(parts), *left_out])
+        return f"{headline}: " + "; ".join([", ".join(parts), *left_out, *self._objections_counted()])
 
 
 def masked(outcome: Outcome, requirements: Container[str], masker: Masker) -> Outcome:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dsh_fake_llm import Message, Request, markers_in
 from dsh_tck.core.prompt import Command
 from dsh_tck.core.transcript import ModelRequest
-from dsh_tck.core.wire import joined, show
+from dsh_tck.core.wire import clip, joined, show
 from dsh_tck.judge.oracle.checker import PromptChecker
 from dsh_tck.judge.state import PromptState
 
@@ -100,7 +100,7 @@ def _is_in_order(checker: PromptChecker, exchange: ModelRequest, history: Sequen
     for landmark in _landmarks(checker.prompt, exchange, history):
         found = next((i for i in range(position, len(messages)) if landmark.is_in(messages[i])), None)
         if found is None:
-            outline = [f"{m.role}: {m.text[:40]}" for m in messages if m.role != "system"]
+            outline = [f"{m.role}: {clip(m.text, 40)}" for m in messages if m.role != "system"]
             what = f"{landmark.call_id or ''} {show(landmark.text)}".strip()
             expected = f"the {landmark.role} message with {what}, in its place in the history"
             return checker.holds("session.history", False, expected, show(outline, 400))

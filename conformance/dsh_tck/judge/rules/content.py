@@ -43,8 +43,9 @@ class StepContent:
             self._text, self._reasoning = [], []
             for chunk in unpack_stream(data["stream"]):
                 self.chunk(chunk)
+        calls = sum(block.get("type") == "tool-call" for block in objects(blocks))
         message = AssistantMessage(
-            self._ledger.at, text, reasoning, joined(self._text), joined(self._reasoning)
+            self._ledger.at, text, reasoning, joined(self._text), joined(self._reasoning), calls
         )
         turn.messages.append(message)
         self._text, self._reasoning = [], []

@@ -1,6 +1,7 @@
 """Reads what can be read of a line that is not one JSON object."""
 
 import json
+import re
 from typing import NamedTuple
 
 from dsh_tck.core.wire import Frame, Json
@@ -39,3 +40,8 @@ def leniently_read(line: bytes) -> Json:
         return json.loads(line.decode("utf-8-sig", errors="replace"), strict=False)
     except (ValueError, RecursionError):
         return None
+
+
+def is_no_frame(start: bytes) -> bool:
+    """Whether no frame can begin like this, so that no cut explains it."""
+    return not re.match(rb'\s*(?:\{\s*(?:"|$)|$)', start)

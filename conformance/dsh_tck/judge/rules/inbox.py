@@ -164,9 +164,9 @@ class Inbox:
             expected = f"a turn for the queued prompt {show(self.waiting[0].texts, 80)}"
             self._report(self._queue_requirement(last_turn), expected, "status idle")
 
-    def finish(self, *, overdue: bool) -> None:
+    def finish(self, waited: int) -> None:
         for message_id, (ordinal, at, _) in self._unpaired_responses.items():
-            if overdue or ordinal <= self._prompted_turns:
+            if at <= waited or ordinal <= self._prompted_turns:
                 other_ids = [other for other in self._unpaired_receipts if other is not None]
                 actual = f"a receipt with id {show(other_ids[0])}" if other_ids else "no receipt"
                 expected = f"agent/inbox/spliced with inserted[].id {show(message_id)}"

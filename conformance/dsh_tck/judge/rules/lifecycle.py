@@ -59,6 +59,8 @@ class Lifecycle:
         self.may_continue_old_turns = True
         self.turn_number, self.step_number = Counter(), Counter()
         self.step_is_open = False
+        self.step_at = self.moved_at = -1
+        """Where the last step started, and where the last turn last got any further."""
         self._turn_start_missing = self._step_start_missing = False
 
     def running(self, *, had_more_to_do: bool) -> None:
@@ -115,7 +117,7 @@ class Lifecycle:
         if not counter.advance(number):
             self._report("turn.numbering", f"turn {counter.counted}", f"turn {number}")
         self.step_number, self.expects_idle = Counter(), False
-        self.turn = self._open_turn(number)
+        self.turn, self.moved_at = self._open_turn(number), self._ledger.at
         return self.turn
 
     def turn_end(self, data: Frame) -> None:
@@ -144,7 +146,7 @@ class Lifecycle:
         if self.step_is_open:
             self._leave_step()
         self.turn, self.last_turn, self._turn_start_missing = None, turn, False
-        turn.is_past = True
+        turn.is_past, self.moved_at = True, self._ledger.at
         self._close_turn(turn)
 
     def step_start(self, data: Frame) -> None:
@@ -163,7 +165,7 @@ class Lifecycle:
             self._turn_start_missing = True
         if not self.step_number.advance(number):
             self._report("step.numbering", f"step {self.step_number.counted}", f"step {number}")
-        self.step_is_open = True
+        self.step_is_open, self.step_at = True, self._ledger.at
         self.scope("step/start", data)
 
     def step_end(self, data: Frame) -> None:
@@ -182,6 +184,7 @@ class Lifecycle:
         """Checks that a step-scoped event names the open turn and step, and returns its turn."""
         turn, turns, steps = self.turn, self.turn_number, self.step_number
         named_turn, named_step = data.get("turn"), data.get("step")
+        self.moved_at = self._ledger.at
         if turn is not None and self.step_is_open:
             if named_turn == turns.announced and named_step == steps.announced:
                 return turn

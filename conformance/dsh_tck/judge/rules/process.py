@@ -5,7 +5,7 @@ from dsh_tck.core import wire
 from dsh_tck.core.findings import Symptom
 from dsh_tck.core.lines import Channel, describe_exit
 from dsh_tck.core.wire import Frame, Json, member, show, string
-from dsh_tck.judge.rules.damaged import leniently_read, remains_of
+from dsh_tck.judge.rules.damaged import is_no_frame, leniently_read, remains_of
 from dsh_tck.judge.rules.family import Family
 from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.rpc import Call, Calls
@@ -50,12 +50,8 @@ class Rules:
         if channel == "stdin":
             return self._client_line(data)
         if channel == "stdout-rest":
-            if self.exit_code == 0 or (self.exit_code is None and not self._interrupted):
-                actual = f"output ends with {show(data[-100:].decode(errors='replace'))}"
-                self.ledger.report(None, "framing.stdout-newline", "a line feed after the last frame", actual)
-                if data.endswith(b"}"):
-                    return self._server_line(data)
-        elif channel == "action":
+            return self._unended_line(data)
+        if channel == "action":
             self.ledger.closing = True
             self._interrupted |= data.startswith(b"SIG")
             if self._shutdown is not None and self._shutdown.response is None:
@@ -63,6 +59,15 @@ class Rules:
         elif channel == "exit":
             self._exited(int(data))
         return None
+
+    def _unended_line(self, data: bytes) -> Subject:
+        """A server that was ended by force may stop inside a frame."""
+        text = data.decode(errors="replace")
+        if self.exit_code == 0 or (self.exit_code is None and not self._interrupted):
+            actual = f"output ends with {show(wire.tail(text, 100))}"
+            self.ledger.report(None, "framing.stdout-newline", "a line feed after the last frame", actual)
+            return self._server_line(data) if data.endswith(b"}") else None
+        return self._damaged_line(text, show(text)) if is_no_frame(data) else None
 
     def _client_line(self, line: bytes) -> Call | None:
         frame = wire.parse_or_none(line)
@@ -225,10 +230,10 @@ class Rules:
             if code != 0:
                 ledger.report(None, "shutdown.exit-code", "exit code 0", describe_exit(code))
 
-    def finish(self, *, overdue: bool = False) -> None:
+    def finish(self, waited: int = -1) -> None:
         """Judges what only the end can show, once stdout is drained.
 
-        `overdue` says that the client waited in vain before the end, so what is missing was not cut off.
+        The client waited in vain for whatever has been missing since the entry `waited`, or longer.
         """
         ledger = self.ledger
         if self.sessions or "rpc.envelope" in ledger.exercised:
@@ -242,11 +247,11 @@ class Rules:
                     show(self._shutdown.error) if self._shutdown.refused else "the process ended without it"
                 )
                 ledger.report(None, "shutdown.answered", "the result {}", actual, self._shutdown.at)
-        for call in self.calls.pending.values() if overdue else ():
-            if call.method not in ("session/wait", "shutdown"):
+        for call in self.calls.pending.values():
+            if call.at <= waited and call.method not in ("session/wait", "shutdown"):
                 ledger.report(call.session, "rpc.answered", f"a response to {call.method}", "none", call.at)
         for session in self.sessions.values():
-            session.finish(overdue=overdue)
+            session.finish(waited)
             self._judge_stranger(session)
         self.family.finish(self.sessions)
 

@@ -21,6 +21,8 @@ class AssistantMessage:
     streamed_text: str
     """The text deltas of the whole step, failed attempts included."""
     streamed_reasoning: str
+    calls: int
+    """How many of its blocks are tool calls."""
 
 
 @dataclass(slots=True)

@@ -144,17 +144,17 @@ class SessionRules:
             self.lifecycle.scope("tool/result", data)
             self.content.tool_result(data)
 
-    def finish(self, *, overdue: bool) -> None:
-        self.lifecycle.finish()
-        self.inbox.finish(overdue=overdue)
-        if overdue and self.next_seq is not None and (at := self._reopened_at()) is not None:
+    def finish(self, waited: int = -1) -> None:
+        lifecycle, queue = self.lifecycle, self.inbox.waiting
+        lifecycle.finish()
+        self.inbox.finish(waited)
+        if self.next_seq is not None and (at := self._reopened_at()) is not None and at <= waited:
             self._report("subagent.started-once", "a run after this subagent.started", "none", at)
-        if overdue and self.lifecycle.expects_idle and not self.inbox.waiting:
-            self.lifecycle.idle_is_overdue("no idle")
-        elif overdue and self.lifecycle.turn is None and self.inbox.waiting:
-            receipt = self.inbox.waiting[0]
-            if not self._ledger.has(self.id, "prompt.queue-after-error"):
-                self._report("prompt.runs", "a turn for this prompt", "none", receipt.at)
+        if lifecycle.expects_idle and not queue and lifecycle.moved_at <= waited:
+            lifecycle.idle_is_overdue("no idle")
+        is_stranded = lifecycle.turn is None and queue and max(queue[0].at, lifecycle.moved_at) <= waited
+        if is_stranded and not self._ledger.has(self.id, "prompt.queue-after-error"):
+            self._report("prompt.runs", "a turn for this prompt", "none", queue[0].at)
 
 
 _HANDLERS: dict[str | None, Callable[[SessionRules, Frame], object]] = {
