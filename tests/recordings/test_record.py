@@ -191,3 +191,13 @@ def test_a_pipe_is_written_and_stays(start, file):
     os.close(reading)
     assert b"nothing reads it" in start(["cat"]).communicate()[1]
     assert file.is_fifo()
+
+
+def test_a_kill_loses_no_unended_line(start, file):
+    process = start(["cat"])
+    process.stdin.write(b"half a li")
+    process.stdin.flush()
+    assert process.stdout.read(9) == b"half a li"
+    process.kill()
+    process.stderr.read()  # its end comes with the server's, which the watchdog kills last
+    assert traffic(file, b"<") == traffic(file, b">") == b"half a li"

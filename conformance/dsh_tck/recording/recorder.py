@@ -6,6 +6,7 @@ A recording grows as the session goes, so it replaces nothing. Each write holds 
 import errno
 import fcntl
 import itertools
+import mmap
 import os
 import stat
 import threading
@@ -17,6 +18,8 @@ from dsh_tck.core.wire import MAX_LINE_BYTES
 from dsh_tck.recording import layout
 
 OWNER_ONLY = 0o600
+LARGEST_READ = 2**20
+"""As much as a pipe can hold."""
 
 
 def _warn(message: str) -> None:
@@ -77,12 +80,12 @@ class Recorder:
         prefix = layout.prefix(mark, time.monotonic() - self._started)
         self._write(b"".join((prefix, lines.replace(b"\n", b"\n" + prefix), b"\n")))
 
-    def add_after_kill(self, mark: bytes, line: bytes) -> None:
-        """Unless the last write was torn, which a reader forgives only at the end of the file."""
-        if self._file is None or self._is_stream:  # a pipe does not tell
-            return
-        if os.pread(self._file, 1, os.lseek(self._file, -1, os.SEEK_END)) == b"\n":
-            self.add(mark, line)
+    @property
+    def ends_with_a_whole_line(self) -> bool:
+        """A kill may tear a write, which a reader forgives only at the end. A pipe does not tell."""
+        if self._file is None or self._is_stream:
+            return False
+        return os.pread(self._file, 1, os.lseek(self._file, -1, os.SEEK_END)) == b"\n"
 
     def discard(self) -> None:
         if not self._is_stream:
@@ -103,22 +106,30 @@ class Recorder:
 
 
 class Lines:
-    """Records one direction of the traffic, holding back a line until it is whole."""
+    """Records one direction of the traffic, holding back a line until it is whole.
+
+    What is held lies in shared memory, where the watchdog finds it after a kill of the tap.
+    """
 
     def __init__(self, recorder: Recorder, mark: bytes) -> None:
         self._recorder, self._mark = recorder, mark
-        self._held = bytearray()
+        self._held = mmap.mmap(-1, MAX_LINE_BYTES + LARGEST_READ)
+        self._length = memoryview(mmap.mmap(-1, 8)).cast("q")
+
+    def _take(self) -> bytes:
+        length, self._length[0] = self._length[0], 0
+        return self._held[:length]
 
     def add(self, data: bytes) -> None:
         whole, line_feed, rest = data.rpartition(b"\n")
         if line_feed:
-            self._recorder.add(self._mark, bytes(self._held) + whole)
-            self._held.clear()
-        self._held += rest
-        if len(self._held) > MAX_LINE_BYTES:
+            self._recorder.add(self._mark, self._take() + whole)
+        start = self._length[0]
+        self._held[start : start + len(rest)] = rest
+        self._length[0] += len(rest)
+        if self._length[0] > MAX_LINE_BYTES:
             self.flush()
 
     def flush(self) -> None:
-        if self._held:
-            self._recorder.add(self._mark + layout.UNENDED, bytes(self._held))
-            self._held.clear()
+        if held := self._take():
+            self._recorder.add(self._mark + layout.UNENDED, held)

@@ -5,11 +5,10 @@ import select
 
 from dsh_tck.core.lines import STDIN_CLOSED
 from dsh_tck.recording import layout
-from dsh_tck.recording.recorder import Lines, Recorder
+from dsh_tck.recording.recorder import LARGEST_READ, Lines, Recorder
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 READ_BYTES = 2**16  # a larger buffer costs a system call to allocate, on every read
-LARGEST_PIPE = 2**20
 
 
 def hang_up(descriptor: int) -> None:
@@ -38,8 +37,7 @@ def _pass_on(descriptor: int, data: bytes) -> bool:
     return True
 
 
-def relay_input(server_stdin: int, recorder: Recorder) -> None:
-    lines = Lines(recorder, layout.FROM_CLIENT)
+def relay_input(server_stdin: int, lines: Lines, recorder: Recorder) -> None:
     while select.select([STDIN], [], []) and (data := _read(STDIN)):
         lines.add(data)
         if not _pass_on(server_stdin, data):
@@ -56,7 +54,7 @@ def relay_output(server_stdout: int, server_gone: int, lines: Lines, recorder: R
     while not is_last:
         is_last = server_gone in select.select([server_stdout, server_gone], [], [])[0]
         os.set_blocking(server_stdout, not is_last)
-        if not (data := _read(server_stdout, LARGEST_PIPE if is_last else READ_BYTES)):
+        if not (data := _read(server_stdout, LARGEST_READ if is_last else READ_BYTES)):
             break
         lines.add(data)
         if not _pass_on(STDOUT, data):

@@ -51,7 +51,7 @@ def _start(command: Sequence[str], signal_mask: Iterable[int]) -> tuple[int, int
     return pid, stdin, stdout
 
 
-def _start_watchdog(server: int, pipes: Iterable[int], recorder: Recorder) -> int:
+def _start_watchdog(server: int, pipes: Iterable[int], recorder: Recorder, held: Iterable[Lines]) -> int:
     """Forks a process that passes on SIGKILL, which the tap cannot catch."""
     tap_gone, lifeline = os.pipe()
     if watchdog := os.fork():
@@ -65,7 +65,10 @@ def _start_watchdog(server: int, pipes: Iterable[int], recorder: Recorder) -> in
             hang_up(descriptor)
         os.read(tap_gone, 1)
         with suppress(OSError):
-            recorder.add_after_kill(layout.ACTION, KILLED)
+            if recorder.ends_with_a_whole_line:
+                recorder.add(layout.ACTION, KILLED)
+                for lines in held:
+                    lines.flush()
         os.killpg(server, signal.SIGKILL)
     finally:
         os._exit(0)
@@ -91,13 +94,13 @@ def tap(command: Sequence[str], path: str) -> NoReturn:
     except (OSError, ValueError) as error:
         recorder.discard()
         raise cannot_start(command[0], error) from error
-    watchdog = _start_watchdog(server, (stdin, stdout), recorder)
+    requests, output = Lines(recorder, layout.FROM_CLIENT), Lines(recorder, layout.FROM_SERVER)
+    watchdog = _start_watchdog(server, (stdin, stdout), recorder, (requests, output))
 
     server_gone, server_lives = os.pipe()
-    output = Lines(recorder, layout.FROM_SERVER)
     delivery = threading.Thread(target=relay_output, args=(stdout, server_gone, output, recorder))
     delivery.start()
-    threading.Thread(target=relay_input, args=(stdin, recorder), daemon=True).start()
+    threading.Thread(target=relay_input, args=(stdin, requests, recorder), daemon=True).start()
     code, was_signalled = _wait(server, recorder, signal_mask)
 
     os.kill(watchdog, signal.SIGKILL)
