@@ -97,7 +97,7 @@ def test_a_filter_shows_in_the_verdict_and_passes_nothing_that_it_left_out(filte
 
 
 def test_a_missing_tool_is_skipped_visibly():
-    verdict = run_kit("-k", "subagent.", command=[*REFERENCE, "--profile", "sdk-minimal"])
+    verdict = run_kit(*ONE, "-k", "subagent.", command=[*REFERENCE, "--profile", "sdk-minimal"])
     assert verdict.code == 0
     assert "subagent.finished" in verdict.with_status("skip")
     assert "no subagent tool" in verdict.output.splitlines()[-1]

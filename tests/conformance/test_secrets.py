@@ -1,12 +1,11 @@
 import base64
 import json
+import random
 import re
 import shlex
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dsh_tck.config.setup import Options, set_up
 from dsh_tck.core.secrets import DUMMY_KEY, Masker, is_credential
@@ -168,15 +167,18 @@ def test_what_only_looks_like_a_secret_stays(text):
     assert Masker({}, inherited=inherited).text(text) == text
 
 
-PIECES = ["password", "token", "=", ":", " ", '"', "'", "\\", "\n", "a1", "é", "x://u:", "@", ",", "{", "…"]
-TEXTS = st.lists(st.sampled_from([*PIECES, "PRIVATE KEY-----\n", "Bearer 1234567"]), max_size=8).map("".join)
+def test_a_masked_frame_is_still_json():
+    pieces = ["password", "token", "x://u:", "PRIVATE KEY-----\n", "Bearer 1234567", *"=: \"'\\\né1@,{};…"]
+    chance = random.Random(1)
 
+    def text():
+        return "".join(chance.choices(pieces, k=chance.randrange(7)))
 
-@given(st.lists(st.dictionaries(TEXTS, TEXTS | st.integers() | st.lists(TEXTS, max_size=2)), min_size=9))
-def test_a_masked_frame_is_still_json(values):
-    for separators in ((",", ":"), (", ", ": ")):
-        masked = Masker({}).text(json.dumps(values, ensure_ascii=False, separators=separators))
-        assert len(json.loads(masked)) == len(values)
+    for _ in range(500):
+        values = [{text(): chance.choice([text(), 1, [text(), text()], {text(): None}])} for _ in range(9)]
+        separators = chance.choice([(",", ":"), (", ", ": ")])
+        line = json.dumps(values, ensure_ascii=chance.random() < 0.5, separators=separators)
+        assert len(json.loads(Masker({}).text(line))) == len(values), line
 
 
 def test_all_secrets_of_the_settings_are_known_whichever_command_runs(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+import dsh_spec
 import dsh_tck
 from tests.gate.support import (
     BASELINE,
@@ -16,6 +17,7 @@ from tests.gate.support import (
     KNOWN,
     LENGTH,
     MUST,
+    SPEC,
     failing,
     kit,
     passing,
@@ -63,6 +65,12 @@ def test_a_selection_that_is_all_skipped_exits_2(run, tmp_path, selection):
     assert "No selected scenario could be played, since the server offers no subagent tool" in output
     report = valid_report((tmp_path / "r.json").read_text())
     assert (report["holds"], report["verdict"][:10]) == (False, "NO VERDICT")
+
+
+def test_a_spec_with_no_requirement_passes_nobody(run, tmp_path):
+    dsh_spec.export(SPEC, tmp_path / "spec")
+    (tmp_path / "spec/requirements.json").write_text('{"requirements": []}')
+    assert "nothing to check" in run("--spec", "spec", exits=2)
 
 
 def test_the_api_gives_no_pass_for_nothing_either(tmp_path, monkeypatch):

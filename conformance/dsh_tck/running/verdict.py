@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from dsh_spec import Requirement, Spec
 from dsh_tck.config.setup import Setup
+from dsh_tck.core.errors import UsageError
 from dsh_tck.core.text import listed
 from dsh_tck.judge.detection import Detection
 from dsh_tck.judge.outcome import DESELECTED, NEVER_STARTED, PREFLIGHT, Outcome
@@ -45,6 +46,10 @@ def requirements_of(spec: Spec, party: str, outcomes: Sequence[Outcome]) -> dict
 
 def report_of(setup: Setup, results: Results, *, only: str | None = None) -> Report:
     """With `only`, the baseline is held to that one scenario."""
+    if not results.requirements:
+        raise UsageError(
+            f"the spec has no requirement of the party {setup.party}, so there is nothing to check"
+        )
     masker, outcomes = setup.target.masker, results.outcomes
     is_custom = results.suite == "custom" and results.not_shown is None
     requirements = requirement_results(results.requirements, outcomes, is_custom=is_custom)
