@@ -1,5 +1,6 @@
 """Replaces files in one step. The kit's outputs go through it too."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ class Replacement:
     def open(self, path: Path) -> Iterator[IO[bytes]]:
         """A draft beside the file. The file keeps its mode, and a link to it stays a link."""
         target = Path(os.path.realpath(path))
+        if target.exists() and not target.is_file():
+            raise OSError(errno.EINVAL, "not a regular file", str(path))
         draft = target.with_name(f".dsh-tck-{os.urandom(6).hex()}")
         try:
             with draft.open("xb") as file:

@@ -126,3 +126,25 @@ def test_no_baseline_excuses_a_server_that_cannot_start(pytester, run):
     with (pytester.path / "known.toml").open("a") as file:
         file.write('\n[[known]]\nrequirement = "prompt.fifo"\nstatus = "untested"\n')
     run(["false"], *suite("preflight", "queue.long"), option).assert_outcomes(failed=2)
+
+
+def test_a_missing_capability_is_an_error_whatever_is_selected(run):
+    command, settings = [*REFERENCE, "--profile", "sdk-minimal"], 'capabilities = ["subagent"]'
+    run(command, *suite("queue.in-order"), settings=settings).assert_outcomes(passed=1, errors=1)
+
+
+def test_no_traceback_shows_a_secret(pytester, run, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "hush-hush")
+    pytester.makepyfile("""
+        import os, dsh_tck
+
+        def test_suite():
+            dsh_tck.run_suite(["./absent", "--token", os.environ["MY_TOKEN"]])
+
+        def test_server():
+            with dsh_tck.start_server("./absent", env={"API_KEY": os.environ["MY_TOKEN"]}):
+                pass
+    """)
+    result = run([], "--showlocals", "--tb=long")
+    result.assert_outcomes(failed=2)
+    result.stdout.no_fnmatch_line("*hush*")

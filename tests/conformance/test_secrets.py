@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from dsh_tck.config.setup import Options, set_up
+from dsh_tck.config.target import Target
 from dsh_tck.core.secrets import DUMMY_KEY, Masker, is_credential
 from dsh_tck.core.text import visible
 from dsh_tck.core.wire import clip, tail
@@ -32,6 +33,7 @@ MASKED = {
     "PASS=a1,b2": "PASS=***",
     "./server --password 'two words'": "./server --password '***'",
     '{"clientSecret": "a \\"b\\" c"}': '{"clientSecret": "***"}',
+    "Server=x;Password=two words;Db=a": "Server=x;Password=***;Db=a",
     "X-Api-Key: abc1": "X-Api-Key: ***",
     "ghp_" + "a1" * 18: "***",
 }
@@ -78,7 +80,7 @@ def test_a_secret_is_masked_however_the_server_came_by_it(text, masked):
         Masker({"SETTING": text}),
         Masker({}, ["./server", "--setting", text]),
         Masker({}, [], [("setting", text)]),
-        Masker({}, files=[f"# Ours\n{text}\n"]),
+        Target((), files={"ours": f"# Ours\n{text}\n"}).masker,
         Masker({}, inherited={"SETTING": text}),
     ):
         assert masker.text(f"It says {text}") == f"It says {masked}"
@@ -91,6 +93,14 @@ def test_a_secret_is_masked_however_the_server_came_by_it(text, masked):
         ("curl -u me:pw --token k", "curl -u me:*** --token ***"),
         ("env API_KEY=k 'DB_PASS=a b' ./k", "env API_KEY=*** DB_PASS=*** ./k"),
         ("sh -c 'API_KEY=hush ./server'", "sh -c 'API_KEY=*** ./server'"),
+        (
+            "curl -u 'me:a b' -H 'Cookie: a=b; c=d' --password -abc",
+            "curl -u me:*** -H 'Cookie: ***' --password ***",
+        ),
+        ("curl -H 'Authorization: Token abc'", "curl -H 'Authorization: Token ***'"),
+        ("env API_KEY=test test/server.py", "env API_KEY=*** test/server.py"),
+        ("./server --token-limit 4096 --key-file server.pem --auth-mode local --skip-auth server.py", None),
+        ("pip install git+https://git@example.test/a git+ssh://git@example.test:22/a.git@v1", None),
         ("docker run --user 1000:1000 -e AUTH=1 image:1", None),
         ("./server --auth --port 8080 https://registry:4873/@scope/name", None),
     ],
@@ -101,17 +111,32 @@ def test_a_repeat_command_loses_its_secrets_and_nothing_else(command, masked):
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("name", "text"),
     [
-        "password: hush and hush # note",
-        "db:\n  password: |\n    hush-one\n    hush-two\nport: 1",
-        'token = """\nhush-one\nhush-two\n"""',
-        "<password>hush hush</password>",
-        "export DB_PASS='hush hush'\r\n",
+        ("a.yml", "url: {llm_url}/v1\npassword: hush one # note"),
+        ("a.yml", "url: {llm_url}/v1\ndb:\n  password: |\n    hush-one\n    hush-two\nport: 1"),
+        ("a.yml", "api_keys:\n  - hush-one\npassword:\n  hush-two"),
+        ("a.toml", 'token = """\nhush-one\n"""\napi_keys = ["hush-two"]'),
+        ("a.json", '{"apiKeys": ["hush-one"], "credentials": {"acme": "hush-two"}}'),
+        ("credentials.json", '{"acme": "hush-one"}'),
+        ("a.xml", "<password>hush one</password>"),
+        ("a.ini", "[db]\r\npassword = hush one\r\n"),
+        (".env", "export DB_PASS='hush one'\r\n"),
+        ("conf/api_key", "hush-one\n"),
+        (".netrc", "machine h login me password hush-one"),
+        (".pgpass", "h:5432:*:me:hush-one"),
     ],
 )
-def test_a_secret_in_a_file_is_masked_whole(text):
-    assert "hush" not in Masker({}, files=[text]).text(text)
+def test_a_secret_in_a_file_is_masked_whole(name, text):
+    secrets = re.findall(r"hush.(?:one|two)", text)
+    masker = Target((), files={name: text}).masker
+    assert [masker.text(secret) for secret in secrets] == ["***"] * len(secrets) != []
+
+
+def test_a_frame_keeps_a_number_that_equals_a_secret():
+    masker = Masker({"PASSWORD": "128000"})
+    assert masker.line('{"limit":128000,"text":"is 128000"}') == '{"limit":128000,"text":"is ***"}'
+    assert masker.line("limit: 128000") == "limit: ***"
 
 
 @pytest.mark.parametrize(
@@ -142,6 +167,10 @@ def test_a_secret_is_masked_as_it_was_encoded_or_cut(encode):
         "{ apiKey: 'hush-1', port: 1 }",
         '{"data":"{\\"access_token\\":\\"hush\\"}"}',
         "Authorization: Bearer hush1234",
+        '{"authorization":"Token hushhush"}',
+        "{\n  token: 'hush'\n}",
+        "ACME_KEY=hush",
+        "password   = hush",
         "key sk-hush" + "0" * 20,
         "-----BEGIN PRIVATE KEY-----\nhush\nhush==\n-----END PRIVATE KEY-----",
     ],
@@ -155,6 +184,9 @@ def test_a_secret_that_the_server_found_by_itself_is_masked(text):
     [
         "SyntaxError: Unexpected token: }",
         "KeyError: 'name'",
+        'api_key = os.environ["MY_KEY"]',
+        "missing api_key: DEEPSEEK_API_KEY",
+        "--mode basic text-only --max_token=100 ws://localhost:8080/@me",
         "DEEPSEEK_API_KEY: set it in the environment",
         '{"maxTokens":5,"key":"name","secret":false}',
         "basic authentication failed at http://h:80/a@b",

@@ -133,3 +133,16 @@ def test_snapshots_are_updated_all_or_not_at_all(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"b\.trace"):
         Folder(tmp_path, ignore=["x"]).update({"a": new, "b": new}, ["c"])
     assert files_in(tmp_path) == before
+
+
+def test_a_pipe_is_not_replaced_by_a_baseline(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    done = kit("check", "--baseline", "pipe", "--update-baseline", RECORDING, cwd=tmp_path)
+    assert (done.returncode, (tmp_path / "pipe").is_fifo()) == (2, True)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_behind_stdout_exits_2():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([sys.executable, "-m", "dsh_tck", "list"], stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)

@@ -20,7 +20,7 @@ def frozen_until(text):
 def test_a_turn_that_stalls_after_its_reply_fails(judge, last, leaving):
     lines = until(recording(), last)
     assert judge([*lines, leaving % 300]).fix_first == ["turn.closed"]
-    assert judge([*lines, leaving % 1], complete=True).fix_first == ["turn.closed"]
+    assert judge([*lines, leaving % 1, b"! 2 SIGKILL\n"], complete=True).fix_first == ["turn.closed"]
     assert judge([*lines, leaving % 19]).fix_first == []
 
 
@@ -34,7 +34,9 @@ def test_what_may_be_slow_fails_only_if_the_user_says_that_it_had_time(judge, la
     report = judge([*lines, b"! 300 SIGKILL\n"])
     assert (report.fix_first, statuses(report)["turn.closed"]) == ([], "untested")
     assert "ends without the turn/end" in " ".join(report.notes)
-    assert judge([*lines, b"! 300 SIGKILL\n"], complete=True).fix_first == ["turn.closed"]
+    is_between_steps = last in (b'"turn/start"', STEP_END)
+    assert judge([*lines, b"! 300 SIGKILL\n"], complete=True).conformant != is_between_steps
+    assert judge(lines, complete=True).fix_first == ["turn.closed"]
     assert "turn.closed" not in judge([*lines, b"! 5 SIGKILL\n"], complete=True).fix_first
 
 
@@ -71,7 +73,12 @@ def test_the_time_of_the_settings_counts_unless_an_option_gives_one(tck, tmp_pat
 def test_a_server_that_has_to_be_killed_fails(judge, asked, requirement):
     lines = [*until(recording(), IDLE), *asked]
     assert judge([*lines, b"! 30 SIGKILL\n"]).fix_first == [requirement]
-    assert judge([*lines, b"! 3 SIGKILL\n"]).fix_first == []
+    assert judge([*lines, b"! 3 SIGKILL\n"], complete=True).fix_first == []
+
+
+def test_a_complete_recording_holds_the_answer_to_shutdown(judge):
+    lines = [*until(recording(), IDLE), SHUTDOWN % 1]
+    assert (judge(lines).fix_first, judge(lines, complete=True).fix_first) == ([], ["shutdown.answered"])
 
 
 @pytest.mark.parametrize("last", [PROMPT, REPLY, STEP_END])
@@ -80,6 +87,7 @@ def test_a_complete_capture_closes_its_turns(judge, last):
     assert (judge(lines).fix_first, judge(lines, complete=True).fix_first) == ([], ["turn.closed"])
     was_cut_by_shutdown = last == PROMPT
     assert judge([*lines, SHUT_DOWN], complete=True).conformant == was_cut_by_shutdown
+    assert judge([*lines[:-1], SHUT_DOWN, lines[-1]], complete=True).conformant == was_cut_by_shutdown
 
 
 @pytest.mark.parametrize("complete", [False, True])

@@ -201,3 +201,11 @@ def test_a_kill_loses_no_unended_line(start, file):
     process.kill()
     process.stderr.read()  # its end comes with the server's, which the watchdog kills last
     assert traffic(file, b"<") == traffic(file, b">") == b"half a li"
+
+
+def test_a_log_behind_stderr_is_added_to(file):
+    file.write_text("earlier\n")
+    with file.open("a") as log:
+        command = [*DSH_TCK, "record", "-o", "/dev/stderr", "--", "true"]
+        subprocess.run(command, stdin=subprocess.DEVNULL, stderr=log)
+    assert file.read_text().startswith("earlier\ndsh-tck recording 1\n")

@@ -10,6 +10,7 @@ from dsh_tck.api.options import Command, Word, options_of
 from dsh_tck.api.session import DrivenSession
 from dsh_tck.api.steps import Steps
 from dsh_tck.config.setup import set_up
+from dsh_tck.core.errors import UsageError
 from dsh_tck.core.prompt import PLAIN_TEXT
 from dsh_tck.core.transcript import Ended
 from dsh_tck.core.wire import Frame, Json
@@ -106,6 +107,10 @@ def start_server(
 
     What is not given comes from the settings. `name` is the scenario's id in reports and in the baseline.
     """
-    setup = set_up(options_of(command, env, revision, timeout, strict, baseline))
-    with open_blocking_runner(setup) as runner, driven(runner, name) as server:
-        yield server
+    __tracebackhide__ = True
+    try:
+        setup = set_up(options_of(command, env, revision, timeout, strict, baseline))
+        with open_blocking_runner(setup) as runner, driven(runner, name) as server:
+            yield server
+    except UsageError as error:
+        raise error.with_traceback(None) from None  # pytest prints the arguments of frames, secrets included

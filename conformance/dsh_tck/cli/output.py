@@ -6,10 +6,17 @@ from typing import Any, TextIO
 
 
 class _Forgiving(io.FileIO):
+    """Any other error, such as a full disk, is raised once: not again by the flush on exit."""
+
+    _has_failed = False
+
     def write(self, data: Any) -> int:
         try:
-            return super().write(data)
-        except BrokenPipeError:
+            return len(data) if self._has_failed else super().write(data)
+        except OSError as error:
+            self._has_failed = True
+            if not isinstance(error, BrokenPipeError):
+                raise
             return len(data)
 
 

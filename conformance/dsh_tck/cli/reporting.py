@@ -16,6 +16,7 @@ from dsh_tck.config import outputs
 from dsh_tck.config.baseline_file import Baseline, baseline_to_update, load_baseline
 from dsh_tck.config.setup import Setup
 from dsh_tck.core.errors import COULD_NOT_JUDGE, UsageError
+from dsh_tck.core.streams import is_stream
 from dsh_tck.reports import terminal
 from dsh_tck.verdict.baseline import with_baseline
 from dsh_tck.verdict.report import Report
@@ -66,7 +67,7 @@ def check_apart(setup: Setup, report_files: Mapping[str, Path]) -> None:
     baseline = setup.baseline.path if setup.baseline else None
     taken: dict[str, str] = {}
     for name, path in {"baseline": baseline, "transcript": setup.options.transcript, **report_files}.items():
-        if path and not outputs.is_stream(path):
+        if path and not is_stream(path):
             first = taken.setdefault(os.path.realpath(path), name)
             if first != name:
                 raise UsageError(f"--{first} and --{name} both name {path}; give each a file of its own")

@@ -9,6 +9,7 @@ import dsh_spec
 from dsh_tck.config.toml_file import read_toml
 from dsh_tck.config.validation import load_schema, validate
 from dsh_tck.core.errors import UsageError
+from dsh_tck.core.streams import is_stream
 from dsh_tck.core.wire import Json
 
 VERSION = 1
@@ -82,6 +83,8 @@ def load_baseline(path: Path) -> Baseline:
 
 
 def baseline_to_update(path: Path) -> Baseline:
+    if is_stream(path):
+        raise UsageError(f"the baseline {path} cannot be updated: it is not a regular file")
     return load_baseline(path) if path.exists() and path.stat().st_size else Baseline(path)
 
 

@@ -4,7 +4,6 @@ Invariant: it replaces only an empty file or an earlier output of its kind, in o
 just written.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,9 +12,9 @@ from typing import IO, NamedTuple
 
 from dsh_spec.writing import replacing
 from dsh_tck.core.errors import UsageError
+from dsh_tck.core.streams import descriptor_of, is_stream
 
 _HEAD_BYTES = 4096
-_OWN_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(?:dev|proc/self)/fd/(\d+)")
 
 
 class Kind(NamedTuple):
@@ -31,17 +30,6 @@ HTML_REPORT = Kind("an HTML report", r"<!DOCTYPE html>.*<title>[^<]* · dsh-tck<
 TRANSCRIPT = Kind("a transcript", r"dsh-tck transcript ")
 
 
-def _descriptor_of(path: Path) -> int | None:
-    """Behind `/dev/stdout` there may be a log, which is to be neither replaced nor written from its start."""
-    if match := _OWN_DESCRIPTOR.fullmatch(os.path.abspath(path)):
-        return int(match[2] or {"out": 1, "err": 2}[match[1]])
-    return None
-
-
-def is_stream(path: Path) -> bool:
-    return _descriptor_of(path) is not None or (path.exists() and not path.is_file())
-
-
 def check_output(path: Path, kind: Kind) -> None:
     if path.is_file() and not is_stream(path):
         with path.open("rb") as file:
@@ -55,7 +43,7 @@ def check_output(path: Path, kind: Kind) -> None:
 @contextmanager
 def open_output(path: Path, kind: Kind) -> Iterator[IO[bytes]]:
     if is_stream(path):
-        descriptor = _descriptor_of(path)
+        descriptor = descriptor_of(path)
         with path.open("wb") if descriptor is None else open(descriptor, "wb", closefd=False) as stream:
             yield stream
         return

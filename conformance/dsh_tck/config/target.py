@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from dsh_tck.config.secret_files import named_in_file
 from dsh_tck.core.secrets import Masker, named_in_value
 from dsh_tck.core.wire import Json
 
@@ -39,5 +40,9 @@ class Target:
 
     @cached_property
     def masker(self) -> Masker:
-        members, words = named_in_value(dict(self.initialize)), (*self.command, "--", *self.overridden)
-        return Masker(self.env, words, members, files=list(self.files.values()), inherited=os.environ)
+        in_files = (pair for name, text in self.files.items() for pair in named_in_file(name, text))
+        named, words = (
+            [*named_in_value(dict(self.initialize)), *in_files],
+            (*self.command, "--", *self.overridden),
+        )
+        return Masker(self.env, words, named, inherited=os.environ)

@@ -1,7 +1,7 @@
 """Where a secret stands in a text.
 
-In every pattern, the last group that matched is the secret. Invariant: a mask in place of an evident secret
-leaves a line of JSON valid, so a masked frame can still be read.
+In every pattern, the last group that matched is the secret. An evident secret never takes in the
+punctuation of JSON, so a frame that is masked can still be read.
 """
 
 import re
@@ -13,22 +13,36 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _INNOCENT_NAME = re.compile(r"GIT_CONFIG_KEY_\d+|TIKTOKEN_.*|--no-.*")
+_ABOUT_A_SECRET = re.compile(
+    r"(?:--(?:skip|disable|enable|require)-|(?:.*[_-])?max[_-]).*|.*[_-](?:FILE|DIR|PATH|SOCK|HOME|ENV|VAR|NAME"
+    r"|MODE|TYPE|METHOD|PROVIDER|SERVICE|HOST|PORT|LIMIT|BUDGET|COUNT|SIZE|LENGTH|TTL|TIMEOUT|ENABLED)",
+    re.IGNORECASE,
+)
 
 # A password may hold @ and /, so it runs to the last @, or to a cut. After a web host, digits are a port.
 _IN_URL = r"""
-    (?:(?<!http)(?<!https)|(?!://[\w.-]+:\d+[/?\#]))
+    (?:(?<!http)(?<!https)(?<!ws)(?<!wss)(?<!ssh)|(?!://[\w.@-]{1,256}:\d+[/?\#]))
     ://[^\s:/"'\\\[]{0,128}:((?:(?!://)[^\s"\\…]){1,256})[@…]
-  | https?://([^/@\s:"\\]{1,256})@(?![^\s/"]{0,256}@)
+  | https?://(?![A-Za-z.-]{1,15}@)([^/@\s:"\\]{1,256})@(?![^\s/"]{0,256}@)
 """
+# Without quotes, a word of a sentence, the name of a variable and an expression are no secrets.
 _UNDER_A_CLEAR_NAME = r"""
-    (?i: passw(?:or)?d | passphrase | [;_]pwd | secret | [?&](?:key|sig|signature)
-       | (?:api|access|account|private|secret)[_-]?key | (?<!\ )token | token(?==) )
-    (?: (?:\\*["'])?[ ]?[:=][ ]?  (?: "(?![\s,:}\]])((?:[^"\\\n]|\\.){1,512})"
-                                    | (?:\\+"|')(?![\s,:}\]])([^"'\\\n]{1,512}) )
+    (?: (?i: passw(?:or)?d | passphrase | [;_]pwd | secret | [?&](?:key|sig|signature)
+           | (?:api|access|account|private|secret)[_-]?key | (?<!max_)(?:(?<![a-z]\ )token|token(?==)) )
+      | _KEY(?==) )
+    (?: (?:\\*["'])?[ ]{0,16}[:=][ ]{0,16} (?: "(?![\s,:}\]])((?:[^"\\\n]|\\.){1,512})"
+                                             | (?:\\+"|')(?![\s,:}\]])([^"'\\\n]{1,512}) )
       | =\{([^{}"\\\n]{1,512})\}(?=;|$)
-      | (?: [ ]?=[ ]? | :[ ]?(?=[A-Za-z]*+(?![ ][A-Za-z])) )  (?![{\[(<$=:])([^\s"'\\&;,]{1,512}) )
+      | (?: [ ]{0,16}=[ ]{0,16} | :[ ]{0,16}+(?=[A-Za-z]*+(?![ ][A-Za-z])) )
+        (?! [{\[(<$=:] | [A-Z]+_[A-Z_]++\b | [A-Za-z_.]++[(\[] ) ([^\s"'\\&;,]{1,512}) )
 """
-_AFTER_A_SCHEME = r"(?i:bearer|basic)[ ](?=[A-Za-z]*+[\d=_+-])([\w.~+/=-]{8,})"
+_IN_A_CONNECTION_STRING = r"""
+    (?i: ;[ ]?(?:password|pwd)=(?!\{)([^;"'\\\n]{1,512}) | \bpassword=(?!\{)([^;"'\\\n]{1,512});[\w ]{1,40}= )
+"""
+_AFTER_A_SCHEME = r"""
+    (?i: (?:bearer|basic)[ ](?=[A-Za-z_.-]*+[\d=+]) | authorization(?:\\*["'])?:[ ]?(?:\\*["'])?[A-Za-z]+[ ] )
+    ([\w.~+/=-]{8,})
+"""
 _OF_A_KNOWN_ISSUER = r"""
     (?:(?<![\w-])|(?<=\\[nrt]))
     ( sk-[\w-]{20,} | [sr]k_live_\w{16,} | gh[pousr]_\w{30,} | github_pat_\w{20,} | glpat-[\w-]{20,}
@@ -40,7 +54,8 @@ _PRIVATE_KEY = r"PRIVATE[ ]KEY-----(?:\s|\\+[nr])+((?:[\w+/=]|(?:\s|\\+[nr/])++(
 _EVIDENT = (
     (("://",), _IN_URL),
     (("pass", "pwd", "secret", "key", "sig", "token"), _UNDER_A_CLEAR_NAME),
-    (("bearer ", "basic "), _AFTER_A_SCHEME),
+    (("password=", "pwd="), _IN_A_CONNECTION_STRING),
+    (("bearer ", "basic ", "authorization"), _AFTER_A_SCHEME),
     (("sk-", "_live_", "_pat_", "pat-", "xox", "akia", "aiza", "hf_", "npm_", "eyj"), _OF_A_KNOWN_ISSUER),
     (("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), _OF_A_KNOWN_ISSUER),
     (("private key",), _PRIVATE_KEY),
@@ -51,21 +66,27 @@ _EVIDENT = (
 _NAME = r"""(?<![\w.-])(?: ([\w.-]++)["']?[ \t]*[:=][ \t]* | (--[\w-]++)[ \t]+(?!-) )"""
 _VALUE = r"""
     "((?:[^"\\\n]|\\.)*)" | '([^'\n]*)'
-  | (?![{\[])(?:Bearer\ |Basic\ )?((?:[^\s"'&;,]|[&;,](?![\w .-]{1,40}[=:]|[\s"'&]|$)){1,4096})
+  | (?![{\[])(?:(?:Bearer|Basic|Token)\ )?((?:[^\s"'&;,]|[&;,](?![\w .-]{1,40}[=:]|[\s"'&]|$)){1,4096})
 """
 _LOGIN = r"""
-    (?:(?<!\S)-[uU][ ]?|--(?:proxy-)?user[ =])["']?(?!\d+:\d+\b)(?P<user>[^\s:"']+:)([^\s"']+)
+    (?:(?<!\S)-[uU][ ]?|--(?:proxy-)?user[ =])(?!["']?\d+:\d+\b)
+    (?: (?P<quote>["'])(?P<quoted>[^\s:"']+:)(.+?)(?P=quote) | (?P<user>[^\s:"']+:)([^\s"']+) )
   | (?P<account>(?<![\w.-])[\w.-]++:)(\S{1,256})@(?:tcp|unix)\(
 """
-_TO_THE_END_OF_A_LINE = r"""(?m)^[ \t-]*(?:export[ ])?([\w.-]+)[ \t]*[:=][ \t]*([^\s"'{\[|>].*)"""
-_BLOCK = r"(?m)^([ \t]*)([\w.-]+)[ \t]*:[ \t]*[|>][+-]?[ \t\r]*\n((?:\1[ \t]+.*\n?)+)"
-_IN_TRIPLE_QUOTES = r"""(?s)(?<![\w.-])([\w.-]++)[ \t]*=[ \t]*("{3}|'{3})(.*?)\2"""
-_ELEMENT = r"<([\w.-]+)>([^<]+)</\1>"
+_HEADER = r"""(?i)(\b(?:authorization|cookie):[ \t]*(?:[a-z]+[ ])?)([^\n"']+)"""
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|\.", "_", name)
+
+
+def is_name_of_a_credential(name: str) -> bool:
+    """Its value is a secret, or may lead to one."""
+    return bool(_SECRET_NAME.search(_snake_case(name))) and not _INNOCENT_NAME.fullmatch(name)
 
 
 def is_secret_name(name: str) -> bool:
-    snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])|\.", "_", name)
-    return bool(_SECRET_NAME.search(snake_case)) and not _INNOCENT_NAME.fullmatch(name)
+    return is_name_of_a_credential(name) and not _ABOUT_A_SECRET.fullmatch(_snake_case(name))
 
 
 def evident(text: str) -> Iterator[tuple[int, int]]:
@@ -88,13 +109,7 @@ def configured(text: str) -> Iterator[tuple[str, str]]:
             start, end = value.span(value.lastindex or 0)
             yield text[name.start() : start], text[start:end]
     for match in re.finditer(_LOGIN, text, re.VERBOSE):
-        yield match["user"] or match["account"], match[match.lastindex or 0]
-
-
-def named_in_file(text: str) -> Iterator[tuple[str, str]]:
-    """The values that only a file has: those with spaces and no quotes, and those of several lines."""
-    for name, value in re.findall(_TO_THE_END_OF_A_LINE, text):
-        yield name, value.partition(" #")[0].strip()
-    yield from ((name, value.strip()) for _, name, value in re.findall(_BLOCK, text))
-    yield from ((name, value.strip()) for name, _, value in re.findall(_IN_TRIPLE_QUOTES, text))
-    yield from re.findall(_ELEMENT, text)
+        yield match["quoted"] or match["user"] or match["account"], match[match.lastindex or 0]
+    for lead, value in re.findall(_HEADER, text):
+        yield lead, value
+        yield from (("", part) for part in re.findall(r"=([^;\s]{8,})", value))  # each cookie

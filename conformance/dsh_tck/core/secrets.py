@@ -1,34 +1,37 @@
 """Keeps credentials from the server under test, and out of all that the kit prints or writes."""
 
 import base64
+import bisect
 import copy
 import html
 import json
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus, unquote
 
-from dsh_tck.core.secret_shapes import configured, evident, is_secret_name, named_in_file
-from dsh_tck.core.wire import Json
+from dsh_tck.core.secret_shapes import configured, evident, is_name_of_a_credential, is_secret_name
+from dsh_tck.core.wire import Json, parse_or_none
 
 DUMMY_KEY = "sk-dummy0key0of0the0conformance0kit"
 MASK, CUT = "***", "…"
 _SHORTEST = 4  # masking every "pw" would wreck a report, so a shorter secret is masked only after its name
 _WORD_LENGTH = 8
 _NO_SECRET = re.compile(
-    r"|[01]|true|false|none|null|yes|no|on|off|\*+|.*\{(?:llm_url|home|workspace)\}.*", re.IGNORECASE
+    r"|[01]|true|false|none|null|yes|no|on|off|\*+|.*[{<](?:llm_url|home|workspace)[}>].*", re.IGNORECASE
 )
-# Any environment has these under names like AUTH_MODE and SSH_AUTH_SOCK, and any report has them too.
+# Any environment has these under names like USE_AUTH, and any report has them too.
 _EVERYDAY_VALUE = re.compile(r".{0,5}|[A-Za-z]{6,8}|[\d.]+|localhost")
-_NAME_OF_A_PLACE = re.compile(r".*_(?:FILE|DIR|PATH|SOCK|HOME)")
+_JSON_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 
 Span = tuple[int, int]
 
 
 def is_credential(name: str, value: str) -> bool:
-    return is_secret_name(name) or any(evident(value))
+    return is_name_of_a_credential(name) or any(evident(value))
 
 
 def named_in_value(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
@@ -68,8 +71,8 @@ def _in_command(words: Sequence[str]) -> Iterator[_Known]:
         if re.fullmatch(r"[\w.-]+", name) and not is_script:
             yield from _under_names([(name, value)])
     for flag, value in pairwise(words):
-        if flag.startswith("-") and not value.startswith("-"):
-            yield from map(_Known._make, configured(f"{flag} {value}"))
+        if flag.startswith("-") and not re.fullmatch(r"--.*|-\w", value, re.DOTALL):
+            yield from map(_Known._make, configured(f"{flag} {shlex.quote(value)}"))
             yield from _under_names([(flag, value)] if _is_secret_flag(flag) else [], " ")
 
 
@@ -103,8 +106,9 @@ def _occurrences(text: str, known: _Known) -> Iterator[Span]:
     lead, secret = known
     if lead + secret in text:
         pattern = f"{re.escape(lead)}({re.escape(secret)})"
-        if len(secret) < _WORD_LENGTH:  # a short one, such as the dummy "test", is also a part of words
-            pattern = rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])){pattern}(?![A-Za-z0-9])"
+        if len(secret) < _WORD_LENGTH:  # a short one, such as the dummy "test", is also in words and paths
+            near = "A-Za-z0-9/_-" if secret.isalpha() and not lead else "A-Za-z0-9"
+            pattern = rf"(?:(?<![{near}])|(?<=\\[nrt])){pattern}(?![{near}])"
         yield from (match.span(1) for match in re.finditer(pattern, text))
     if not lead and CUT in text:
         yield from _left_by_a_cut(text, secret)
@@ -119,6 +123,20 @@ def _left_by_a_cut(text: str, secret: str) -> Iterator[Span]:
             yield start, cut
 
 
+def _lies_in(span: Span, sorted_spans: Sequence[Span]) -> bool:
+    index = bisect.bisect(sorted_spans, span[0], key=itemgetter(0))
+    return index > 0 and span[1] <= sorted_spans[index - 1][1]
+
+
+def _masked(text: str, spans: Iterable[Span]) -> str:
+    pieces, done = list[str](), 0
+    for start, end in sorted(spans):
+        if start > done or not pieces:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
+
+
 class Masker:
     """Masks what is evidently a secret, and the secrets that a server was given, wherever they turn up."""
 
@@ -128,13 +146,10 @@ class Masker:
         command: Sequence[str] = (),
         others: Iterable[tuple[str, str]] = (),
         *,
-        files: Sequence[str] = (),
         inherited: Mapping[str, str] = {},
     ) -> None:
-        in_files = (pair for text in files for pair in (("", text), *named_in_file(text)))
-        self._given = _to_look_for([*_under_names([*env.items(), *others, *in_files]), *_in_command(command)])
-        variables = (pair for pair in inherited.items() if not _NAME_OF_A_PLACE.fullmatch(pair[0]))
-        self._inherited = _to_look_for(_under_names(variables), is_inherited=True)
+        self._given = _to_look_for([*_under_names([*env.items(), *others]), *_in_command(command)])
+        self._inherited = _to_look_for(_under_names(inherited.items()), is_inherited=True)
         self._scripted = ""
 
     def except_for(self, public: str) -> "Masker":
@@ -151,14 +166,20 @@ class Masker:
         return masker
 
     def text(self, text: str) -> str:
+        return _masked(text, self._spans(text))
+
+    def line(self, text: str) -> str:
+        """A frame stays a frame: a number in it may equal a secret by chance."""
+        if (spans := self._spans(text)) and parse_or_none(text.encode(errors="replace")) is not None:
+            strings = [match.span(1) for match in _JSON_STRING.finditer(text)]
+            spans = [span for span in spans if _lies_in(span, strings)]
+        return _masked(text, spans)
+
+    def _spans(self, text: str) -> list[Span]:
         spans = [(start, end) for start, end in evident(text) if not self._is_public(text[start:end])]
-        spans += [span for known in (*self._given, *self._inherited) for span in _occurrences(text, known)]
-        pieces, done = list[str](), 0
-        for start, end in sorted(spans):
-            if start > done or not pieces:
-                pieces += [text[done:start], MASK]
-            done = max(done, end)
-        return "".join([*pieces, text[done:]])
+        return spans + [
+            span for known in (*self._given, *self._inherited) for span in _occurrences(text, known)
+        ]
 
     def _is_public(self, evident_secret: str) -> bool:
         """The dummy key stays, since a server that shows it has a fault to be shown."""

@@ -104,7 +104,7 @@ def _encoded(value: object, masker: Masker) -> Json:
     if isinstance(value, str):
         return masker.text(value)
     if isinstance(value, Line):
-        return {"Line": [value.channel, masker.text(value.data.decode(errors="surrogateescape"))]}
+        return {"Line": [value.channel, masker.line(value.data.decode(errors="surrogateescape"))]}
     if isinstance(value, Gate):
         return None  # the model's entries show where a reply was held
     if dataclasses.is_dataclass(value):

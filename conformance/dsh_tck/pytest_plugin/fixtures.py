@@ -37,6 +37,9 @@ def runner(config: pytest.Config) -> Iterator[BlockingRunner]:
         )
         with open_blocking_runner(set_up(options)) as opened:
             yield opened
+            # No selected test may have needed a capability that is required and missing.
+            if not opened.has_objected and (report := opened.report(opened.preflight)).objections:
+                raise ServerFault(report)
 
 
 def server(opened: BlockingRunner, test: str) -> Iterator[DrivenServer]:

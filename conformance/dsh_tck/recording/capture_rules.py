@@ -11,7 +11,7 @@ from dsh_tck.judge.rules.inbox import from_user
 from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.judge.rules.session import SessionRules
 from dsh_tck.recording.long_rules import LongRules
-from dsh_tck.recording.open_ends import judge_answered_turns, judge_open_turns
+from dsh_tck.recording.open_ends import judge_open_turns
 
 MAX_UNPAIRED = 5000
 METHOD_OF_MEMBER = {"serverInfo": "initialize", "messageId": "session/prompt"}
@@ -57,7 +57,7 @@ class CaptureRules(LongRules):
         self.unfollowed_frames = 0
         self.receipts = Receipts()
         self.empty_result_at: int | None = None
-        """At the end of a capture, this is the answer to `shutdown`."""
+        """If no prompt was accepted after it, this may be the answer to `shutdown`."""
         self._running_unfollowed: set[str] = set()
 
     def _response(self, frame: Frame) -> Call | None:
@@ -71,6 +71,7 @@ class CaptureRules(LongRules):
                 self.from_start |= method == "initialize" and not self.unfollowed_frames
         if message_id := string(member(result, "messageId")):
             self.receipts.result(message_id, self.ledger.at)
+            self.empty_result_at = None
         return None
 
     def _notification(self, frame: Frame, method: str) -> SessionRules | None:
@@ -151,10 +152,8 @@ class CaptureRules(LongRules):
         """`shut_down`: it ends with the answer to `shutdown`. `complete`: the server had no more to say."""
         ledger, receipts = self.ledger, self.receipts
         self.finish(ledger.at if complete else -1)
-        if complete and shut_down:
-            judge_answered_turns(self)
-        elif complete:
-            judge_open_turns(self, ledger.at, complete=True)
+        if complete:
+            judge_open_turns(self, was_ended=self.empty_result_at is not None)
         ledger.exercised -= {"prompt.receipt", "prompt.verbatim-receipt"}
         if receipts.paired:
             ledger.exercised.add("prompt.receipt")

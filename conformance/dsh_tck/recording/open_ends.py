@@ -26,31 +26,31 @@ class _LastStep:
     def has_the_answer(self) -> bool:
         return self._reply is not None and not self._reply.calls and not self._tools
 
-    @property
-    def waits_for_nothing(self) -> bool:
+    def waits_for_nothing(self, *, complete: bool) -> bool:
         """Else a tool may be slow, or the model, which between steps may be summing up the history."""
         if not self._is_open:
-            return self._has_started and not self._tools
+            return complete or (self._has_started and not self._tools)
         results = sum(use.result is not None for use in self._tools)
         return self._reply is not None and results >= max(self._reply.calls, len(self._tools))
 
 
-def judge_open_turns(rules: Rules, waited: int, *, complete: bool) -> None:
-    """The client waited in vain for what was missing at line `waited`. `complete`: nothing was cut off."""
+def judge_stalled_turns(rules: Rules, waited: int, *, complete: bool) -> None:
+    """The client waited in vain for whatever was missing at the line `waited`."""
     for session, turn in _open_turns(rules):
-        step, at = _LastStep(session, turn), session.lifecycle.moved_at
-        if at <= waited and (complete or step.waits_for_nothing):
-            _report(session, rules, at)
+        has_waited = session.lifecycle.moved_at <= waited
+        if has_waited and _LastStep(session, turn).waits_for_nothing(complete=complete):
+            _report(session, rules)
 
 
-def judge_answered_turns(rules: Rules) -> None:
-    """For a file that is complete. A turn that the client's leaving cut short would have no answer."""
+def judge_open_turns(rules: Rules, *, was_ended: bool) -> None:
+    """For a complete file. A client that ends the server cuts short only a turn that has no answer yet."""
     for session, turn in _open_turns(rules):
-        if _LastStep(session, turn).has_the_answer:
-            _report(session, rules, session.lifecycle.moved_at)
+        if not was_ended or _LastStep(session, turn).has_the_answer:
+            _report(session, rules)
 
 
-def _report(session: SessionRules, rules: Rules, at: int) -> None:
+def _report(session: SessionRules, rules: Rules) -> None:
+    at = session.lifecycle.moved_at
     expected = f"turn/end for turn {session.lifecycle.turn_number.announced}"
     rules.ledger.report(session.id, "turn.closed", expected, "the turn goes no further than this", at)
 

@@ -8,12 +8,12 @@ import fcntl
 import itertools
 import mmap
 import os
-import stat
 import threading
 import time
 from contextlib import suppress
 
 from dsh_tck.core.errors import UsageError
+from dsh_tck.core.streams import descriptor_of, is_stream
 from dsh_tck.core.wire import MAX_LINE_BYTES
 from dsh_tck.recording import layout
 
@@ -42,11 +42,11 @@ def _claim(path: str) -> int | None:
 
 
 def _open_stream(path: str) -> int:
-    """Without waiting for a reader, which would keep the server from starting."""
-    file = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
-    if stat.S_ISFIFO(os.fstat(file).st_mode) and any(os.path.sameopenfile(file, own) for own in (0, 1)):
+    if (file := descriptor_of(path)) is None:
+        file = os.open(path, os.O_WRONLY | os.O_NONBLOCK)  # to wait for a reader would hold up the server
+        os.set_blocking(file, True)
+    if file in (0, 1):
         raise UsageError(f"cannot record to {path}: stdin and stdout belong to the client")
-    os.set_blocking(file, True)
     return file
 
 
@@ -56,7 +56,7 @@ class Recorder:
     def __init__(self, wanted: str) -> None:
         self._started, self.path = time.monotonic(), wanted
         self._lock = threading.RLock()  # a pipe takes a long write in pieces
-        self._is_stream = os.path.exists(wanted) and not os.path.isfile(wanted)
+        self._is_stream = is_stream(wanted)
         self._file: int | None = None
         stem, extension = os.path.splitext(wanted)
         try:

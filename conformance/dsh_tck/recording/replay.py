@@ -12,7 +12,7 @@ from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.recording import layout
 from dsh_tck.recording.capture_rules import CaptureRules
 from dsh_tck.recording.long_rules import LongRules
-from dsh_tck.recording.open_ends import judge_answered_turns, judge_open_turns
+from dsh_tck.recording.open_ends import judge_open_turns, judge_stalled_turns
 from dsh_tck.recording.source import Source
 
 REQUIREMENT_OF_ACTION = {
@@ -59,7 +59,7 @@ class _Recording:
     def __init__(self, source: Source, spec: Spec, timeout: float, complete: bool) -> None:
         self._source, self._timeout, self._complete = source, timeout, complete
         self._rules, self._clock = LongRules(spec, sees_client=True), _Clock(timeout)
-        self._client_stopped_reading = False
+        self._has_acted = self._client_stopped_reading = False
         self._ending: tuple[float, int, Call | bytes] | None = None
         """When, where and how the client first asked the server to end."""
 
@@ -98,12 +98,13 @@ class _Recording:
             self._judge_waits(self._clock.waited)  # now, since what is left open from here on is free
         elif entry.channel == "action":
             self._judge_ending(time)
+        self._has_acted |= entry.channel == "action"
         self._client_stopped_reading |= entry == ("action", layout.STDOUT_CLOSED)
 
     def _judge_waits(self, waited: int) -> None:
         if waited >= 0:
             self._rules.finish(waited)
-            judge_open_turns(self._rules, waited, complete=self._complete)
+            judge_stalled_turns(self._rules, waited, complete=self._complete)
 
     def _judge_ending(self, now: float) -> None:
         """The client has to try another way of ending the server."""
@@ -124,9 +125,12 @@ class _Recording:
     def _finish(self) -> None:
         rules, ledger = self._rules, self._rules.ledger
         if not ledger.closing and rules.exit_code is None:
-            self._judge_waits(ledger.at if self._complete else self._clock.waited)
-        elif self._complete and ledger.closing:
-            judge_answered_turns(rules)
+            self._judge_waits(self._clock.waited)
+        if self._complete and (ledger.closing or rules.exit_code is None):  # a crash explains an open turn
+            judge_open_turns(rules, was_ended=ledger.closing)
+        for call in rules.calls.pending.values() if self._complete and not self._has_acted else ():
+            if call.method == "shutdown" and rules.exit_code is None:
+                ledger.report(None, "shutdown.answered", "the result {}", "none", call.at)
         rules.finish(ledger.at if self._complete else -1)
 
 

@@ -23,6 +23,7 @@ class BlockingRunner:
     def __init__(self, runner: Runner, portal: BlockingPortal, is_cut_short: Callable[[], bool]) -> None:
         self.runner, self.portal, self._is_cut_short = runner, portal, is_cut_short
         self.setup, self.context = runner.setup, runner.context
+        self.has_objected = False
         self.call(self._prepare)
         assert runner.preflight is not None
         self.preflight = self.weighed(runner.preflight)
@@ -51,7 +52,9 @@ class BlockingRunner:
         # A capability that is required and missing fails the preflight and what it skips, not everything.
         if weighed.id != PREFLIGHT and weighed.status != "skip":
             results = replace(results, objections=())
-        return report_of(self.setup, results, only=weighed.id)
+        report = report_of(self.setup, results, only=weighed.id)
+        self.has_objected |= bool(report.objections)
+        return report
 
 
 @contextmanager
