@@ -112,14 +112,17 @@ class Turn:
             return failure_of(self.settings, error)
         if isinstance(error, StorageError):
             return {"code": "STORAGE", "message": str(error)}
+        if isinstance(error, OSError):  # With no descriptor left, even an import fails.
+            return {"code": "ENVIRONMENT", "message": str(error)}
         return {"code": "INTERNAL", "message": self.settings.redact(repr(error))}
 
     async def run_step(self, prompts: list[Json]) -> str | None:
         """Returns how the turn ends, or None if the model still has to get tool results."""
         session = self.session
         self.start_step(prompts)
+        offered = tools.offered(self.settings)
         body = chat.request_body(
-            session.route, self.system_prompt, session.history, tools.offered(self.settings)
+            self.settings.dialect, session.route, self.system_prompt, session.history, offered
         )
         reply = await ask_model(self.settings, self.runtime.listener, session, body)
         session.log.flush()

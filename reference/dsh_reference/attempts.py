@@ -3,6 +3,7 @@
 import asyncio
 from itertools import count
 
+from dsh_reference import chat
 from dsh_reference.reply import RETRYABLE_CODES, ModelError, Reply
 from dsh_reference.revisions import PackedStream
 from dsh_reference.session import Listener, Session
@@ -57,7 +58,9 @@ async def attempt(settings: Settings, listener: Listener, session: Session, body
         if packed:
             session.emit_in_step("assistant/attempt", stream=packed.records)
         raise
-    source = {"kind": "model", "provider": PROVIDER, "model": session.route.model}
+    source: Json = {"kind": "model", "provider": PROVIDER, "model": session.route.model}
+    if reply.reasoning_field != chat.usual_reasoning_field(reply.blocks):
+        source["replayState"] = {"reasoningField": reply.reasoning_field}
     data: Json = {"message": new_message("assistant", reply.blocks, **source)}
     if reply.usage:
         data["usage"] = reply.usage

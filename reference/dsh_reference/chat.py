@@ -1,24 +1,34 @@
 """The request of the chat completions API."""
 
+import re
+
 from dsh_reference.settings import Route
-from dsh_reference.values import Json, calls_of, encode, text_of
+from dsh_reference.values import Json, calls_of, encode, is_object, text_of
 
 
 def user_entry(blocks: list[Json]) -> str:
     return encode({"role": "user", "content": text_of(blocks, separator="\n")})
 
 
-def assistant_entry(blocks: list[Json]) -> str:
+def usual_reasoning_field(blocks: list[Json]) -> str:
+    return "reasoning_content" if text_of(blocks, "reasoning") else ""
+
+
+def assistant_entry(blocks: list[Json], reasoning_field: str | None = None) -> str:
+    """Endpoints want reasoning back under their own name for it, even if empty, and refuse other names."""
     entry: Json = {"role": "assistant", "content": text_of(blocks)}
-    if reasoning := text_of(blocks, "reasoning"):
-        entry["reasoning_content"] = reasoning
+    if field := usual_reasoning_field(blocks) if reasoning_field is None else reasoning_field:
+        entry[field] = text_of(blocks, "reasoning")
     if calls := calls_of(blocks):
-        entry["tool_calls"] = [_tool_call(call["id"], call["name"], call["arguments"]) for call in calls]
+        entry["tool_calls"] = [_tool_call(call) for call in calls]
     return encode(entry)
 
 
-def _tool_call(call_id: str, name: str, arguments: str) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+def _tool_call(call: Json) -> Json:
+    """Many endpoints refuse a history that holds a malformed call. Its result says what was wrong."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", call["name"][:64]) or "unnamed"
+    arguments = call["arguments"] if is_object(call["arguments"]) else "{}"
+    return {"id": call["id"], "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
 def tool_entry(result: Json) -> str:
@@ -27,7 +37,9 @@ def tool_entry(result: Json) -> str:
     )
 
 
-def request_body(route: Route, system_prompt: str, history: list[str], tools: list[Json]) -> bytes:
+def request_body(
+    dialect: str, route: Route, system_prompt: str, history: list[str], tools: list[Json]
+) -> bytes:
     options: Json = {
         "model": route.model,
         "stream": True,
@@ -35,8 +47,10 @@ def request_body(route: Route, system_prompt: str, history: list[str], tools: li
         "tools": [{"type": "function", "function": tool} for tool in tools],
     }
     if route.max_tokens:
-        options["max_tokens"] = route.max_tokens
-    if route.reasoning_effort == "off":
+        options["max_completion_tokens" if dialect == "openai" else "max_tokens"] = route.max_tokens
+    if route.reasoning_effort and dialect == "openai":
+        options["reasoning_effort"] = "none" if route.reasoning_effort == "off" else route.reasoning_effort
+    elif route.reasoning_effort == "off":
         options["thinking"] = {"type": "disabled"}
     elif route.reasoning_effort:
         options |= {"thinking": {"type": "enabled"}, "reasoning_effort": route.reasoning_effort}

@@ -7,15 +7,15 @@ Invariants:
 """
 
 from collections.abc import Callable
-from typing import Any
 
-from dsh_reference.values import Json, decode, new_id
+from dsh_reference import dialects
+from dsh_reference.dialects import FINISH_KINDS, string
+from dsh_reference.values import Json, decode, encode, is_object, new_id
 
 MAX_REPLY_CHARACTERS = 16_000_000
 MAX_REPLY_EVENTS = 1_000_000
 MAX_REPLY_BLOCKS = 1_000
 RETRYABLE_CODES = {"RATE_LIMIT", "SERVER", "TRANSPORT", "TIMEOUT", "EMPTY_RESPONSE"}
-FINISH_KINDS = {"stop": "stop", "tool_calls": "tool-calls", "length": "max-tokens"}
 
 
 class ModelError(Exception):
@@ -26,22 +26,9 @@ class ModelError(Exception):
         self.retry_after = retry_after
 
 
-def _string(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    raise TypeError(f"expected a string, got {type(value).__name__}")
-
-
-def _count(value: Any) -> int:
-    return value if type(value) is int and value > 0 else 0
-
-
-def error_text(document: Any) -> str:
-    """The message in an error of the form `{"error": {"message": ...}}`, or else all of it."""
-    for name in ("error", "message"):
-        if isinstance(document, dict):
-            document = document.get(name, document)
-    return str(document)
+def stream_error(body: str) -> ModelError:
+    code = dialects.lasting_cause(body) or "STREAM_ERROR"
+    return ModelError(code, f"the model failed in mid-reply: {dialects.error_text(body)}")
 
 
 class Reply:
@@ -49,27 +36,32 @@ class Reply:
         self.blocks: list[Json] = []
         self.usage: Json | None = None
         self.cut_off = False
+        self.reasoning_field = ""  # The endpoint's name for reasoning, if it used one.
         self._on_chunk = on_chunk
-        self._drafts: dict[object, Json] = {}
+        self._started: list[Json] = []
+        self._drafts: dict[object, Json] = {}  # The block that each kind, index or id last referred to.
         self._finish_reason = ""
         self._characters = 0
         self._events = 0
 
-    def feed(self, data: str) -> None:
+    def feed(self, data: str, member: str = "delta") -> bool:
+        """Returns whether the reply has grown. One that was not streamed has the member `message`."""
         self._events += 1
+        size = self._characters + len(self._started)
         try:
-            self._read_event(decode(data))
-        except (ValueError, TypeError, AttributeError, LookupError) as error:
+            self._read_event(data, member)
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
             raise ModelError("MALFORMED_RESPONSE", f"the model sent an unreadable event: {error}") from None
         if self._characters > MAX_REPLY_CHARACTERS or self._events > MAX_REPLY_EVENTS:
             limits = f"{MAX_REPLY_CHARACTERS:,} characters or {MAX_REPLY_EVENTS:,} events"
             raise ModelError("RESPONSE_TOO_LARGE", f"the model's reply went past {limits}")
+        return self._characters + len(self._started) > size
 
     def finish(self) -> None:
         """The terminator has arrived."""
         kind = self._finish_kind()
         self.cut_off = kind == "max-tokens"
-        for draft in self._drafts.values():
+        for draft in self._started:
             block = _block_from(draft)
             self._on_chunk({"type": "block-end", "index": draft["index"], "block": block})
             # The calls of a reply that was cut off are not run, so they must stay out of the history.
@@ -80,70 +72,88 @@ class Reply:
         self._on_chunk({"type": "finish", "reason": {"kind": kind}})
 
     def _finish_kind(self) -> str:
-        if not self._drafts and self._finish_reason in ("", "stop", "tool_calls"):
+        kind = FINISH_KINDS.get(self._finish_reason.lower())
+        if not self._started and (kind in ("stop", "tool-calls") or not self._finish_reason):
             raise ModelError("EMPTY_RESPONSE", "the model's reply had no content")
         if not self._finish_reason:
             raise ModelError("MALFORMED_RESPONSE", "the model's reply ended without a finish reason")
-        if self._finish_reason not in FINISH_KINDS:
+        if not kind:
             raise ModelError("MODEL_STOPPED", f"the model stopped early: {self._finish_reason}")
-        call_ids = [draft["id"] for draft in self._drafts.values() if "id" in draft]
+        call_ids = [draft["id"] for draft in self._started if draft["id"]]
         if len(set(call_ids)) < len(call_ids):
             raise ModelError("MALFORMED_RESPONSE", "the model gave two tool calls the same id")
-        return FINISH_KINDS[self._finish_reason]
+        return kind
 
-    def _read_event(self, event: Json) -> None:
-        if event.get("error") is not None:
-            raise ModelError("STREAM_ERROR", f"the model failed in mid-reply: {error_text(event)}")
+    def _read_event(self, data: str, member: str) -> None:
+        event = decode(data)
+        if event.get("error") or event.get("object") == "error":
+            raise stream_error(data)
         for choice in event.get("choices") or ():
-            delta = choice.get("delta") or {}
-            if reasoning := delta.get("reasoning_content"):
-                self._add_text("reasoning", _string(reasoning))
-            if text := delta.get("content"):
-                self._add_text("text", _string(text))
-            for call in delta.get("tool_calls") or ():
-                self._add_call(call)
+            self._read_delta(choice.get(member) or {})
             if reason := choice.get("finish_reason"):
-                self._finish_reason = _string(reason)
+                self._finish_reason = string(reason)
         if usage := event.get("usage"):
-            self.usage = _usage_from(usage)
+            self.usage = dialects.usage_from(usage)
 
-    def _add_text(self, kind: str, text: str) -> None:
-        draft = self._extend(kind, kind, text)
-        self._on_chunk({"type": f"{kind}-delta", "index": draft["index"], "text": text})
+    def _read_delta(self, delta: Json) -> None:
+        for field in dialects.REASONING_FIELDS:
+            if thought := delta.get(field):
+                self.reasoning_field = field
+                self._add_text(thought, "reasoning")
+                break  # Some send the same text under both names.
+            if thought == "":
+                self.reasoning_field = self.reasoning_field or field
+        self._add_text(delta.get("content") or delta.get("refusal"), "text")
+        for call in delta.get("tool_calls") or ():
+            self._add_call(call)
+
+    def _add_text(self, content: object, default_kind: str) -> None:
+        for kind, text in dialects.text_parts(content, default_kind):
+            draft = self._drafts[kind] = self._drafts.get(kind) or self._start(kind)
+            self._extend(draft, text)
+            self._on_chunk({"type": f"{kind}-delta", "index": draft["index"], "text": text})
 
     def _add_call(self, call: Json) -> None:
         function = call.get("function") or {}
-        piece = _string(function.get("arguments"))
-        draft = self._extend(("call", call.get("index", call.get("id"))), "tool-call", piece)
-        draft["id"] = draft.get("id") or _string(call.get("id")) or f"call-{new_id()}"
-        draft["name"] = draft.get("name") or _string(function.get("name"))
-        identity = {name: draft[name] for name in ("index", "id", "name")}
+        arguments = function.get("arguments")
+        piece = encode(arguments) if isinstance(arguments, dict | list) else string(arguments)
+        index, call_id, name = call.get("index"), string(call.get("id")), string(function.get("name"))
+        draft = self._find_call(index, call_id, name, piece) or self._start("tool-call")
+        draft["id"], draft["name"] = draft["id"] or call_id, draft["name"] or name
+        # A fragment with no index goes on with the call of its id, or else with the latest call.
+        for place in (index, None):
+            self._drafts["call", place] = self._drafts["call", place, draft["id"]] = draft
+        self._extend(draft, piece)
+        identity = {member: draft[member] for member in ("index", "id", "name")}
         self._on_chunk({"type": "tool-call-delta", **identity, "argumentsDelta": piece})
 
-    def _extend(self, key: object, kind: str, piece: str) -> Json:
-        if key not in self._drafts:
-            if (index := len(self._drafts)) == MAX_REPLY_BLOCKS:
-                raise ModelError("RESPONSE_TOO_LARGE", f"the model's reply went past {index:,} blocks")
-            self._drafts[key] = {"type": kind, "index": index, "pieces": []}
-            self._on_chunk({"type": "block-start", "index": index, "blockType": kind})
-        draft = self._drafts[key]
+    def _find_call(self, index: object, call_id: str, name: str, piece: str) -> Json | None:
+        """The call that a fragment continues. Some endpoints give every call index 0, or no index or id."""
+        if call_id and ("call", index, call_id) in self._drafts:
+            return self._drafts["call", index, call_id]
+        latest = self._drafts.get(("call", index))
+        if not (latest and name and latest["name"]):
+            return latest
+        if call_id and latest["id"]:
+            return None
+        may_open_a_call = piece.startswith("{") or index is None
+        return None if may_open_a_call and is_object("".join(latest["pieces"])) else latest
+
+    def _start(self, kind: str) -> Json:
+        if (index := len(self._started)) == MAX_REPLY_BLOCKS:
+            raise ModelError("RESPONSE_TOO_LARGE", f"the model's reply went past {index:,} blocks")
+        self._started.append({"type": kind, "index": index, "id": "", "name": "", "pieces": []})
+        self._on_chunk({"type": "block-start", "index": index, "blockType": kind})
+        return self._started[-1]
+
+    def _extend(self, draft: Json, piece: str) -> None:
         draft["pieces"].append(piece)
         self._characters += len(piece)
-        return draft
 
 
 def _block_from(draft: Json) -> Json:
     whole = "".join(draft["pieces"])
     if draft["type"] == "tool-call":
-        return {"type": "tool-call", "id": draft["id"], "name": draft["name"], "arguments": whole}
+        call_id = draft["id"] or f"call-{new_id()[-12:]}"
+        return {"type": "tool-call", "id": call_id, "name": draft["name"], "arguments": whole}
     return {"type": draft["type"], "text": whole}
-
-
-def _usage_from(usage: Json) -> Json:
-    """In the protocol, input tokens are those that did not come from the cache."""
-    cached = _count(usage.get("prompt_cache_hit_tokens"))
-    return {
-        "inputTokens": _count(_count(usage.get("prompt_tokens")) - cached),
-        "outputTokens": _count(usage.get("completion_tokens")),
-        **({"cacheReadTokens": cached} if cached else {}),
-    }

@@ -83,7 +83,8 @@ class Session:
             case "user/message":
                 self.history.append(chat.user_entry(data["content"]))
             case "assistant/message" if blocks := data["message"]["content"]:
-                self.history.append(chat.assistant_entry(blocks))
+                replay = data["message"]["source"].get("replayState", {})
+                self.history.append(chat.assistant_entry(blocks, replay.get("reasoningField")))
                 self.open_calls = [call["id"] for call in calls_of(blocks)]
                 self.last_reply = blocks
             case "tool/result":

@@ -11,6 +11,7 @@ from dsh_reference.values import Refusal
 PROVIDER = "deepseek-official"
 DEFAULT_MODEL = "deepseek-v4-flash"
 DEFAULT_BASE_URL = "https://api.deepseek.com"
+DIALECTS = ("deepseek", "openai")
 PERMISSION_MODES = ("read-only", "workspace-write", "danger-full-access")
 BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 # A shorter key is a placeholder such as "none", and masking it would mangle ordinary text.
@@ -30,6 +31,7 @@ class Settings(NamedTuple):
     revision: Revision
     offers_subagents: bool
     base_url: str
+    dialect: str
     api_key: str
     session_root: str
     permission_mode: str
@@ -38,7 +40,11 @@ class Settings(NamedTuple):
     tool_timeout: float
 
     def redact(self, text: str) -> str:
-        return text.replace(self.api_key, "[redacted]") if len(self.api_key) >= SHORTEST_SECRET else text
+        url = urlsplit(self.base_url)
+        for secret in (self.api_key, url.query, url.password or ""):
+            if len(secret) >= SHORTEST_SECRET:
+                text = text.replace(secret, "[redacted]")
+        return text
 
 
 def read_settings(env: Mapping[str, str], revision: Revision, offers_subagents: bool = True) -> Settings:
@@ -50,6 +56,7 @@ def read_settings(env: Mapping[str, str], revision: Revision, offers_subagents: 
         revision=revision,
         offers_subagents=offers_subagents,
         base_url=_base_url(env),
+        dialect=_choice(env, "DSH_REF_DIALECT", DIALECTS, "deepseek"),
         api_key=_api_key(env),
         session_root=os.path.abspath(env.get("DSH_SESSION_ROOT") or os.path.join(home, "ref-sessions")),
         permission_mode=_choice(env, "DSH_PERMISSION_MODE", PERMISSION_MODES, "workspace-write"),
@@ -63,7 +70,7 @@ def _base_url(env: Mapping[str, str]) -> str:
     try:
         url = urlsplit(env.get("DEEPSEEK_BASE_URL") or DEFAULT_BASE_URL)
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            return url.geturl().rstrip("/")
+            return url._replace(path=url.path.rstrip("/")).geturl()
     except ValueError:
         pass
     raise Refusal("DEEPSEEK_BASE_URL must be an http:// or https:// URL")

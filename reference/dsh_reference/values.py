@@ -33,6 +33,13 @@ def decode(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def is_object(text: str) -> bool:
+    try:
+        return isinstance(decode(text), dict)
+    except ValueError:
+        return False
+
+
 def well_formed(text: str) -> str:
     """For text that leaves JSON: joins surrogate pairs and replaces lone halves."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from anyio.from_thread import start_blocking_portal
 
@@ -35,6 +36,32 @@ class Model:
 def scripted_model():
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(serve()) as fake:
         yield Model(portal, fake)
+
+
+@contextmanager
+def raw_model(body, status=200, seen=None, tls=None):
+    """Serves `body(connection)` to every request: what no script can say. `seen` gets targets and bodies."""
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 1  # A write that waits this long shows that the reader has paused.
+
+        def do_POST(self):
+            request = self.rfile.read(int(self.headers["content-length"]))
+            if seen is not None:
+                seen.append((self.path, json.loads(request)))
+            self.send_response_only(status)
+            self.send_header("content-type", "text/event-stream")
+            self.end_headers()
+            body(self.connection)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def bash(command):

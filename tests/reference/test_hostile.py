@@ -3,13 +3,12 @@
 import json
 import resource
 import threading
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import suppress
 
 import pytest
 
 from dsh_fake_llm import Gate, Reply
-from tests.reference.driver import delegate
+from tests.reference.driver import delegate, raw_model
 
 MIB = 2**20
 
@@ -18,28 +17,6 @@ def delta(finish_reason=None, **members):
     return (
         f"data: {json.dumps({'choices': [{'delta': members, 'finish_reason': finish_reason}]})}\n\n".encode()
     )
-
-
-@contextmanager
-def raw_model(body, status=200):
-    """Serves `body(connection)` to every request: what no finite script can say."""
-
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 1  # A write that waits this long shows that the reader has paused.
-
-        def do_POST(self):
-            self.rfile.read(int(self.headers["content-length"]))
-            self.send_response_only(status)
-            self.send_header("content-type", "text/event-stream")
-            self.end_headers()
-            body(self.connection)
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 def endless(piece, paused=None):

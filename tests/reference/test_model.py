@@ -1,29 +1,14 @@
 """The model client, against respx."""
 
-import json
-
 import httpx
 import pytest
 
 from dsh_reference.attempts import retry_delay
-from dsh_reference.model import _tls_context, stream_reply
-from dsh_reference.reply import ModelError, Reply
-from dsh_reference.revisions import Revision
-from dsh_reference.settings import read_settings
+from dsh_reference.network import tls_context
+from dsh_reference.reply import ModelError
+from tests.reference.streams import DONE, call, event
 
 pytestmark = pytest.mark.anyio
-
-BASE_URL = "http://127.0.0.1:1/v1"
-DONE = "data: [DONE]\n\n"
-
-
-def event(finish_reason=None, **delta):
-    choice = {"delta": delta, "finish_reason": finish_reason}
-    return f"data: {json.dumps({'choices': [choice]}, ensure_ascii=False)}\n\n"
-
-
-def call(index, id, name, arguments):
-    return event(tool_calls=[{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}])
 
 
 def stream(*events):
@@ -32,20 +17,6 @@ def stream(*events):
             yield bytes([byte])
 
     return httpx.Response(200, headers={"content-type": "text/event-stream"}, content=byte_by_byte())
-
-
-@pytest.fixture
-def ask(respx_mock):
-    async def no_wait():
-        pass
-
-    async def ask(outcome, key="dummy"):
-        respx_mock.post(f"{BASE_URL}/chat/completions").mock(side_effect=[outcome])
-        settings = read_settings({"DEEPSEEK_BASE_URL": f"{BASE_URL}/", "DEEPSEEK_API_KEY": key}, Revision())
-        await stream_reply(settings, b"{}", reply := Reply(lambda chunk: None), no_wait)
-        return reply
-
-    return ask
 
 
 @pytest.mark.parametrize(("key", "header"), [("dummy", "Bearer dummy"), ("", None)])
@@ -57,7 +28,7 @@ async def test_text_survives_any_split_and_the_key_is_optional(ask, respx_mock, 
         event("stop", content="a\u2028b"),
         DONE,
     )
-    reply = await ask(stream(*events), key)
+    reply = await ask(stream(*events), DEEPSEEK_API_KEY=key)
     assert reply.blocks == [{"type": "reasoning", "text": "会"}, {"type": "text", "text": "a\u2028b"}]
     assert respx_mock.calls.last.request.headers.get("authorization") == header
 
@@ -118,5 +89,5 @@ async def test_an_unreadable_retry_after_leaves_the_doubling_delays(ask, header)
 
 
 def test_https_is_verified_against_the_root_certificates():
-    context = _tls_context("https://127.0.0.1:1")
+    context = tls_context("https://127.0.0.1:1")
     assert context.check_hostname and context.get_ca_certs()
