@@ -13,7 +13,6 @@ DEFAULT_MODEL = "deepseek-v4-flash"
 DEFAULT_BASE_URL = "https://api.deepseek.com"
 DIALECTS = ("deepseek", "openai")
 PERMISSION_MODES = ("read-only", "workspace-write", "danger-full-access")
-BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 # A shorter key is a placeholder such as "none", and masking it would mangle ordinary text.
 SHORTEST_SECRET = 8
 
@@ -35,6 +34,8 @@ class Settings(NamedTuple):
     api_key: str
     session_root: str
     permission_mode: str
+    shell_variables: list[str]
+    shell_network: bool
     max_tokens_as_success: bool
     stream_timeout: float
     tool_timeout: float
@@ -60,7 +61,9 @@ def read_settings(env: Mapping[str, str], revision: Revision, offers_subagents: 
         api_key=_api_key(env),
         session_root=os.path.abspath(env.get("DSH_SESSION_ROOT") or os.path.join(home, "ref-sessions")),
         permission_mode=_choice(env, "DSH_PERMISSION_MODE", PERMISSION_MODES, "workspace-write"),
-        max_tokens_as_success=BOOLEANS[_choice(env, "DSH_MAX_TOKENS_AS_SUCCESS", tuple(BOOLEANS), "false")],
+        shell_variables=env.get("DSH_REF_SHELL_ENV", "").replace(",", " ").split(),
+        shell_network=_flag(env, "DSH_REF_SHELL_NETWORK"),
+        max_tokens_as_success=_flag(env, "DSH_MAX_TOKENS_AS_SUCCESS"),
         stream_timeout=_seconds(env, "DSH_REF_STREAM_TIMEOUT", 300),
         tool_timeout=_seconds(env, "DSH_REF_TOOL_TIMEOUT", 120),
     )
@@ -87,6 +90,10 @@ def _choice(env: Mapping[str, str], name: str, choices: tuple[str, ...], default
     if (value := env.get(name) or default) not in choices:
         raise Refusal(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     return value
+
+
+def _flag(env: Mapping[str, str], name: str) -> bool:
+    return _choice(env, name, ("true", "1", "false", "0"), "false") in ("true", "1")
 
 
 def _seconds(env: Mapping[str, str], name: str, default: float) -> float:

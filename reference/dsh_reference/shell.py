@@ -8,14 +8,13 @@ Invariants:
 """
 
 import asyncio
-import functools
 import os
-import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from dsh_reference.sandbox import confinement, tool_environment
 from dsh_reference.settings import Settings
 from dsh_reference.tools import ToolError
 from dsh_reference.values import well_formed
@@ -24,49 +23,9 @@ MAX_COMMANDS_AT_ONCE = 64
 MAX_PRINTED_BYTES = 64 * 2**20
 KEPT_BYTES_AT_EACH_END = 32 * 2**10
 PIPE_GRACE = 1
-CREDENTIAL_NAME = "(?<!GIT_CONFIG_)KEY|(?<!TIK)TOKEN|SECRET|PASSWORD|CREDENTIAL"
-# The private /dev/shm is the scratch space. Without --cap-drop, root could remount the rest.
-SANDBOX = (
-    *("bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--setenv", "TMPDIR", "/dev/shm"),
-    *("--unshare-pid", "--die-with-parent", "--cap-drop", "ALL"),
-)
 
 _slots = asyncio.Semaphore(MAX_COMMANDS_AT_ONCE)
 _exit_watchers = ThreadPoolExecutor(MAX_COMMANDS_AT_ONCE)
-
-
-@functools.cache
-def sandbox_problem() -> str | None:
-    """Bubblewrap can be installed and still be unusable, as in many containers."""
-    try:
-        probe = subprocess.run([*SANDBOX, "true"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return str(error)
-    if probe.returncode:
-        return probe.stderr.decode(errors="replace").strip() or f"bwrap exited with {probe.returncode}"
-    return None
-
-
-def confinement(mode: str, workspace: str) -> list[str]:
-    """The words that go before a command to confine it."""
-    if mode == "danger-full-access":
-        return []
-    if problem := sandbox_problem():
-        raise ToolError(
-            "SANDBOX_UNAVAILABLE",
-            f"the command was not run, because it cannot be confined ({problem}). The user can install "
-            "bubblewrap, or set DSH_PERMISSION_MODE=danger-full-access to run commands unconfined.",
-        )
-    workspace = os.path.realpath(workspace)
-    return [*SANDBOX, *(["--bind", workspace, workspace] if mode == "workspace-write" else [])]
-
-
-def tool_environment(settings: Settings) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if not re.search(CREDENTIAL_NAME, name.upper()) and settings.redact(value) == value
-    }
 
 
 class Output(asyncio.Protocol):
@@ -97,16 +56,18 @@ class Output(asyncio.Protocol):
 
 def start_process(settings: Settings, command: str, cwd: str, workspace: str) -> "subprocess.Popen[bytes]":
     try:
-        return subprocess.Popen(
-            [*confinement(settings.permission_mode, workspace), "bash", "-c", well_formed(command)],
-            cwd=cwd,
-            env=tool_environment(settings),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
+        with confinement(settings, workspace) as (words, descriptors):
+            return subprocess.Popen(
+                [*words, "bash", "-c", well_formed(command)],
+                cwd=cwd,
+                env=tool_environment(settings),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         raise ToolError("SPAWN_FAILED", f"the command could not start: {error}") from None
 
 
@@ -127,9 +88,8 @@ async def run_command(settings: Settings, command: str, cwd: str, workspace: str
             )
         finally:
             kill_group(process.pid)
-    await asyncio.wait(
-        [output.closed], timeout=PIPE_GRACE
-    )  # A process that left the group may hold the pipe.
+    # A process that left the group may hold the pipe.
+    await asyncio.wait([output.closed], timeout=PIPE_GRACE)
     pipe.close()
     text = settings.redact(output.text()) or "(no output)"
     if not ended:

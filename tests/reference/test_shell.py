@@ -1,18 +1,30 @@
 """The shell: its confinement, its bounds, and that nothing outlives it."""
 
 import os
+import select
+import shlex
+import shutil
 import signal
+import socket
+import sys
+from contextlib import ExitStack
 
 import pytest
 
 from dsh_fake_llm import Reply
-from dsh_reference import shell
+from dsh_reference import sandbox
 from dsh_reference.tools import ToolError
 from tests.reference.driver import KEY, bash
 
-needs_bubblewrap = pytest.mark.skipif(
-    bool(shell.sandbox_problem()), reason="bubblewrap is absent or unusable"
-)
+
+def bubblewrap_works():
+    try:
+        return bool(sandbox.working_bubblewrap())
+    except ToolError:
+        return False
+
+
+needs_bubblewrap = pytest.mark.skipif(not bubblewrap_works(), reason="bubblewrap is absent or unusable")
 MODES = ["danger-full-access", pytest.param("workspace-write", marks=needs_bubblewrap)]
 # The pipe `alive` reaches its end only when the shell and its child are both dead.
 STUBBORN = "trap '' TERM INT HUP; exec 3>alive; sleep 600 & echo up >&3; wait"
@@ -30,27 +42,34 @@ def run(ref, model):
 
 
 @pytest.fixture
-def probe(fp):
-    shell.sandbox_problem.cache_clear()
-    yield fp
-    shell.sandbox_problem.cache_clear()
+def probe(fp, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: f"/bin/{name}")
+    sandbox.working_bubblewrap.cache_clear()
+    yield lambda **outcome: fp.register(["/bin/bwrap", fp.any()], **outcome)
+    sandbox.working_bubblewrap.cache_clear()
 
 
-def test_a_working_bubblewrap_is_probed_once(probe):
-    probe.register(["bwrap", probe.any()])
-    assert shell.confinement("workspace-write", "/project")[-3:] == ["--bind", "/project", "/project"]
-    assert "--bind" not in shell.confinement("read-only", "/project")
-    assert len(probe.calls) == 1
+@pytest.mark.parametrize(
+    ("complaint", "remedy"),
+    [
+        ("bwrap: setting up uid map: Permission denied", "AppArmor.*apparmor_restrict_unprivileged_userns=0"),
+        ("bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted", "AppArmor"),
+        ("bwrap: No permissions to create new namespace", "containers"),
+    ],
+)
+def test_an_unusable_bubblewrap_is_quoted_with_the_remedy_until_that_is_applied(probe, fp, complaint, remedy):
+    probe(returncode=1, stderr=complaint)
+    probe()
+    with pytest.raises(ToolError, match=f"{complaint}.*{remedy}.*=danger-full-access") as failure:
+        sandbox.working_bubblewrap()
+    assert "install" not in str(failure.value)
+    assert sandbox.working_bubblewrap() == sandbox.working_bubblewrap() == "/bin/bwrap"
+    assert len(fp.calls) == 2
 
 
-def test_an_unusable_bubblewrap_is_quoted_with_the_remedy(probe):
-    probe.register(["bwrap", probe.any()], returncode=1, stderr="bwrap: no permission to create a namespace")
-    with pytest.raises(ToolError, match=r"no permission.*DSH_PERMISSION_MODE=danger-full-access"):
-        shell.confinement("workspace-write", "/project")
-
-
-def test_full_access_needs_no_probe(probe):
-    assert shell.confinement("danger-full-access", "/project") == [] and not probe.calls
+def test_on_an_unknown_processor_nothing_runs_unfiltered():
+    with pytest.raises(ToolError, match=r"s390x.*DSH_REF_SHELL_NETWORK"):
+        sandbox.socket_filter("s390x")
 
 
 def test_by_default_nothing_runs_without_bubblewrap(run, ref):
@@ -77,11 +96,81 @@ def test_changing_directory_grants_no_write(ref, model, tmp_path):
     assert not (tmp_path / "outside").exists()
 
 
-def test_a_command_gets_no_stdin_and_no_credential(run, ref):
+def python(source):
+    return shlex.join([sys.executable, "-S", "-c", source])
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize(
+    ("mode", "network"), [("workspace-write", ""), ("read-only", ""), ("workspace-write", "true")]
+)
+def test_the_hosts_sockets_are_out_of_reach_unless_the_user_allows_them(
+    run, ref, monkeypatch, tmp_path, mode, network
+):
+    monkeypatch.chdir(ref.workspace)
+    targets = [
+        (socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
+        (socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
+        (socket.AF_UNIX, socket.SOCK_STREAM, f"\0dsh-ref-test-{os.getpid()}"),
+        (socket.AF_UNIX, socket.SOCK_STREAM, "in-workspace"),
+        (socket.AF_UNIX, socket.SOCK_STREAM, "../in-home"),
+        (socket.AF_UNIX, socket.SOCK_DGRAM, "datagrams"),
+    ]
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(socket.socket(family, kind)) for family, kind, _ in targets]
+        for listener, (_, kind, address) in zip(listeners, targets, strict=True):
+            listener.bind(address)
+            if kind == socket.SOCK_STREAM:
+                listener.listen()
+        places = [(int(each.family), int(each.type), each.getsockname()) for each in listeners]
+        source = f"""
+from contextlib import suppress
+from socket import *
+for family, kind, address in {places}:
+    with suppress(OSError):
+        is_pair = (family, kind) == (AF_UNIX, SOCK_DGRAM)
+        client = socketpair(family, kind)[0] if is_pair else socket(family, kind)
+        client.connect(address)
+        client.send(b"hi")
+print("tried")
+"""
+        assert run(python(source), DSH_PERMISSION_MODE=mode, DSH_REF_SHELL_NETWORK=network)[1] == "tried\n"
+        assert select.select(listeners, [], [], 0)[0] == (listeners if network else [])
+
+
+@needs_bubblewrap
+def test_ordinary_tools_work_when_confined(run):
+    source = """
+import multiprocessing, socket
+socket.socketpair(), socket.socketpair(type=socket.SOCK_SEQPACKET), socket.if_nameindex()
+own = socket.create_server(("127.0.0.1", 0))
+socket.create_connection(("localhost", own.getsockname()[1]))
+print(multiprocessing.get_context("fork").Pool(1).apply(str, ["python"]))
+"""
+    commands = {
+        "git": "git init -q -b git && git branch --show-current",
+        "node": """node -p 'child_process.execSync("printf node") + ""'""",
+    }
+    commands = {name: command for name, command in commands.items() if shutil.which(name)}
+    _, text = run(" && ".join([f"{python(source)} | cat", *commands.values()]), DSH_PERMISSION_MODE="")
+    assert text.split() == ["python", *commands]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_command_gets_no_stdin_and_only_harmless_or_named_variables(run, ref, mode):
     (ref.workspace / "notes").write_text(f"key={KEY}")
-    code, text = run("cat; env; cat notes", ALIAS=f"Bearer {KEY}", OTHER_TOKEN="hidden", EDITOR="ed")
-    assert code is None and "EDITOR=ed" in text and text.endswith("key=[redacted]")
-    assert not [name for name in ("DEEPSEEK_API_KEY", "ALIAS", "OTHER_TOKEN") if name in text]
+    hidden = {
+        "DATABASE_URL": "hunter2",
+        "GH_PAT": "hunter2",
+        "MYSQL_PWD": "hunter2",
+        "ALIAS": f"Bearer {KEY}",
+    }
+    named = {"DSH_REF_SHELL_ENV": "NPM_TOKEN, ALIAS,UNSET", "NPM_TOKEN": "wanted", "TZ": "UTC"}
+    command = "cat; env; cat /proc/$PPID/environ; cat notes"
+    code, text = run(command, DSH_PERMISSION_MODE=mode, **hidden, **named)
+    assert code is None and "NPM_TOKEN=wanted" in text and "TZ=UTC" in text
+    assert text.endswith("key=[redacted]")
+    assert not [name for name in ("DEEPSEEK_API_KEY", "UNSET", *hidden) if name in text]
 
 
 def test_a_failing_command_is_an_ordinary_result(run):
