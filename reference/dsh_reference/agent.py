@@ -46,9 +46,10 @@ class Runtime:
         self.sessions: dict[str, Session] = {}
 
     def open(self, session_id: str, route: Route) -> Session:
-        """The session with this id: the open one, else the stored one, else a new one."""
+        """The session with this id: the open one, else the stored one less its queue, else a new one."""
         if session_id not in self.sessions:
             self.sessions[session_id] = Session(session_id, route, self.settings, self.listener)
+            self.sessions[session_id].drop_queue()
         return self.sessions[session_id]
 
     def resume(self, session_id: str, route: Route) -> Session:
@@ -56,7 +57,8 @@ class Runtime:
             raise Refusal(f"session {session_id!r} is already open")
         if not os.path.exists(log_path(self.settings.session_root, session_id)):
             raise Refusal(f"no session {session_id!r} is stored in {self.settings.session_root}")
-        return self.open(session_id, route)
+        self.sessions[session_id] = Session(session_id, route, self.settings, self.listener)
+        return self.sessions[session_id]
 
     def prompt(self, session: Session, blocks: list[Json], parent: "Turn | None" = None) -> str:
         """Queues a prompt and returns its message id at once."""
@@ -71,6 +73,7 @@ class Runtime:
     async def drive(self, session: Session, parent: "Turn | None") -> None:
         while session.inbox["next-turn"]:
             await Turn(self, session, parent).run()
+            await session.log.sync()
         session.driver = None
         self.report_status(session, "idle")
 
@@ -84,6 +87,8 @@ class Runtime:
             driver.cancel()
         if drivers:
             await asyncio.wait(drivers, timeout=STOP_TIMEOUT)
+        for session in self.sessions.values():
+            session.log.try_flush()
 
 
 class Turn:

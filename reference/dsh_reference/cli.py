@@ -6,11 +6,13 @@ import gc
 import os
 import resource
 import signal
+import stat
 import sys
 from typing import NoReturn
 
 from dsh_reference.revisions import REVISIONS
 from dsh_reference.settings import DEFAULT_MODEL, Route, Settings, read_settings
+from dsh_reference.stdio import report, write_all
 from dsh_reference.values import Refusal, encode
 
 # Each session holds its log open, and a socket while the model replies. macOS allows no more.
@@ -29,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--revision", choices=REVISIONS, help="default: DSH_REF_REVISION, else 0.1.0")
     add("--patch", action="append", help=argparse.SUPPRESS)
     add = parser.add_argument_group("headless").add_argument
-    add("task", nargs="*", help="the words of the task; on 0.2.1, - or nothing reads it from stdin")
+    add("task", nargs=argparse.REMAINDER, help="its words, after all options; piped input is added")
     add("--model", help=f"default: {DEFAULT_MODEL}")
     add("--max-tokens", type=int, metavar="N", help="the cap on each reply")
     add("--session-id", metavar="ID", help="continue this stored session (0.2.1)")
@@ -40,6 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
 def parse_options(argv: list[str]) -> argparse.Namespace:
     parser = build_parser()
     options = parser.parse_args(argv)
+    options.task = options.task[1:] if options.task[:1] == ["--"] else options.task
     options.revision = options.revision or os.environ.get("DSH_REF_REVISION") or "0.1.0"
     if problem := usage_problem(options):
         parser.error(problem)
@@ -47,16 +50,16 @@ def parse_options(argv: list[str]) -> argparse.Namespace:
 
 
 def usage_problem(options: argparse.Namespace) -> str | None:
-    needs_control = options.json or options.session_id is not None or options.task == ["-"]
+    needs_control = options.json or options.session_id is not None
     needs_headless = needs_control or options.task or options.model or options.max_tokens is not None
     if options.revision not in REVISIONS:
         return f"DSH_REF_REVISION must be one of {', '.join(REVISIONS)}, not {options.revision!r}"
     if options.patch:
         return "--patch cannot be honoured: dsh-ref has no plugins to configure"
     if needs_headless and options.profile != "headless":
-        return "a task and its options need --profile headless; the server takes no configuration file"
+        return "a task needs --profile headless before it; the server takes no configuration file"
     if needs_control and not REVISIONS[options.revision].session_control:
-        return "--json, --session-id and a task on stdin need --revision 0.2.1"
+        return "--json and --session-id need --revision 0.2.1"
     if options.max_tokens is not None and options.max_tokens < 1:
         return "--max-tokens must be positive"
     return None
@@ -71,7 +74,8 @@ async def run_server(settings: Settings) -> int:
 async def run_headless(settings: Settings, options: argparse.Namespace) -> int:
     from dsh_reference.headless import Headless, read_task
 
-    task = read_task(options.task, may_read_stdin=settings.revision.session_control)
+    # A terminal or /dev/null is read only for `-`.
+    task = read_task(options.task, may_read_stdin=not stat.S_ISCHR(os.fstat(0).st_mode))
     route = Route(os.getcwd(), options.model or DEFAULT_MODEL, options.max_tokens)
     return await Headless(settings, options.json).run(task, route, options.session_id)
 
@@ -79,6 +83,8 @@ async def run_headless(settings: Settings, options: argparse.Namespace) -> int:
 def prepare_process() -> None:
     signal.signal(signal.SIGINT, lambda *_: os._exit(130))  # Until the event loop takes over.
     gc.set_threshold(50_000)  # The default spends much of start-up scanning freshly imported modules.
+    while os.open(os.devnull, os.O_RDONLY) <= 2:
+        pass  # Or a session log could get the number of a standard stream that is closed.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < WANTED_OPEN_FILES:
         wanted = WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, WANTED_OPEN_FILES)
@@ -93,9 +99,9 @@ def main() -> NoReturn:
         work = run_headless(settings, options) if options.profile == "headless" else run_server(settings)
         code = asyncio.new_event_loop().run_until_complete(work)
     except (Refusal, OSError) as error:
+        report(str(error))
         if options.json:
-            print(encode({"type": "error", "message": str(error)}), flush=True)
-        print(f"dsh: {error}", file=sys.stderr)
+            write_all(1, f"{encode({'type': 'error', 'message': str(error)})}\n".encode())
         code = 1
     # Everything is written. An orderly exit would wait for the thread that is blocked on stdin.
     os._exit(code)

@@ -1,8 +1,9 @@
 """The headless runner: one task, one answer on stdout, and an exit code."""
 
 import asyncio
+import os
+import select
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -10,24 +11,36 @@ from dsh_reference.agent import Runtime
 from dsh_reference.revisions import result_in
 from dsh_reference.session import Session
 from dsh_reference.settings import Route, Settings
-from dsh_reference.stdio import MAX_LINE_BYTES, Exit, Stdout
+from dsh_reference.stdio import MAX_LINE_BYTES, Exit, Stdout, inert, read_some, report
 from dsh_reference.values import Json, Refusal, decode, encode, new_id, text_blocks, text_of, well_formed
 
 SIGNAL_CODES = {number: 128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)}
 PROGRESS_TYPES = {"reasoning": "thinking", "text": "text"}
+INPUT_WAIT = 0.25
 
 
 def read_task(words: list[str], may_read_stdin: bool) -> str:
-    task = " ".join(words)
-    if may_read_stdin and "-" in words and len(words) > 1:
-        raise Refusal("- reads the task from stdin, so it must be the only word")
-    if may_read_stdin and (words == ["-"] or not (words or sys.stdin.isatty())):
-        if len(data := sys.stdin.buffer.read(MAX_LINE_BYTES + 1)) > MAX_LINE_BYTES:
-            raise Refusal(f"a task may be at most {MAX_LINE_BYTES:,} bytes")
-        task = data.decode(errors="replace")
+    """The words, and then what is piped in. A first word `-` waits for that, however long it takes."""
+    must_read = words[:1] == ["-"]
+    parts = [" ".join(words[1:] if must_read else words)]
+    # A slow writer looks like a pipe that was merely inherited, and that may never close.
+    if may_read_stdin and words and not must_read and not select.select([0], [], [], INPUT_WAIT)[0]:
+        report("stdin is open but silent, so it is not read; to wait for it, put - before the task")
+    elif may_read_stdin or must_read:
+        parts.append(read_input())
+    task = "\n\n".join(filter(None, parts))
     if not task.strip():
         raise Refusal('a task is required, as in: dsh-ref --profile headless "list the files"')
     return task
+
+
+def read_input() -> str:
+    data = bytearray()
+    while piece := read_some():
+        data += piece
+        if len(data) > MAX_LINE_BYTES:
+            raise Refusal(f"a task may be at most {MAX_LINE_BYTES:,} bytes")
+    return data.decode(errors="replace")
 
 
 class Headless:
@@ -45,6 +58,7 @@ class Headless:
             session = self.runtime.open(f"session-{new_id()}", route)
         else:
             session = self.runtime.resume(stored_id, route)
+            session.drop_queue()
         self.session_id = session.id
         if self.as_json:
             self.stdout.write_line(encode({"type": "session", "sessionId": session.id, "cwd": session.cwd}))
@@ -57,14 +71,16 @@ class Headless:
 
     async def finish(self, session: Session) -> None:
         await session.until_idle()
-        final = encode({"type": "final", "text": self.answer}) if self.as_json else well_formed(self.answer)
-        self.stdout.write_line(final)
+        if self.as_json:
+            self.stdout.write_line(encode({"type": "final", "text": self.answer}))
+        else:
+            self.stdout.write_line(well_formed(inert(self.answer) if os.isatty(1) else self.answer))
         await self.stdout.drain()
         completed = session.outcome["kind"] == "completed"
         self.exit.request(0 if completed else 1)
         if not completed:
             error = session.outcome.get("error", {"code": "MAX_TOKENS", "message": "the reply was cut off"})
-            print(f"dsh: {error['code']}: {error['message']}", file=sys.stderr)
+            report(f"{error['code']}: {error['message']}")
 
     def on_event(self, session_id: str, event: Json, encoded: str) -> None:
         if session_id != self.session_id:

@@ -107,6 +107,14 @@ class Session:
         self.emit("agent/inbox/spliced", {"target": target, "start": 0, "removedCount": 1, "inserted": []})
         return message
 
+    def drop_queue(self) -> None:
+        """Cancels the prompts that an earlier process left, in the log only: this client never saw them."""
+        if count := len(self.inbox["next-turn"]):
+            splice = {"target": "next-turn", "start": 0, "removedCount": count, "inserted": []}
+            announce, self._announce = self._announce, lambda *_: None
+            self.emit("agent/inbox/spliced", splice | {"outcome": "cancelled"})
+            self._announce = announce
+
     def answer_call(self, call_id: str, text: str, error_code: str | None = None) -> None:
         message = tool_message(self.revision, call_id, text, is_error=error_code is not None)
         error = {"error": {"name": "ToolError", "code": error_code}} if error_code else {}

@@ -8,16 +8,22 @@ Invariants:
 - What the disk refuses is kept, and written in order once there is room.
 """
 
+import asyncio
 import fcntl
 import hashlib
 import os
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+from dsh_reference.stdio import report
 from dsh_reference.values import Json, Refusal, decode, encode, now
 
 FORMAT = "dsh-ref-session"
 VERSION = 1
+
+_sync_threads = ThreadPoolExecutor(32)  # Enough that a slow sync holds up no other session.
 
 
 class StorageError(Refusal):
@@ -35,6 +41,9 @@ class Log:
         self.path = log_path(root, session_id)
         self._header = {"format": FORMAT, "version": VERSION, "sessionId": session_id}
         self._unwritten = bytearray()
+        self._unsynced_folders = [root]  # Those that get a new entry.
+        while not os.path.exists(self._unsynced_folders[-1]):
+            self._unsynced_folders.append(os.path.dirname(self._unsynced_folders[-1]))
         try:
             os.makedirs(root, mode=0o700, exist_ok=True)
             self._fd = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600)
@@ -57,10 +66,11 @@ class Log:
     def append(self, line: str) -> None:
         """Never fails, so that a turn can always be closed. `flush` reports a failure."""
         self._unwritten += f"{line}\n".encode()
-        try:
+        self.try_flush()
+
+    def try_flush(self) -> None:
+        with suppress(StorageError):
             self.flush()
-        except StorageError:
-            return
 
     def flush(self) -> None:
         try:
@@ -68,6 +78,22 @@ class Log:
                 del self._unwritten[: os.write(self._fd, self._unwritten)]
         except OSError as error:
             raise self._failure("write", error.strerror) from None
+
+    async def sync(self) -> None:
+        """The turn has ended by now, so a failure can only go to stderr."""
+        await asyncio.get_running_loop().run_in_executor(_sync_threads, self._sync)
+
+    def _sync(self) -> None:
+        try:
+            os.fsync(self._fd)
+            while self._unsynced_folders:
+                folder = os.open(self._unsynced_folders.pop(), os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
+        except OSError as error:
+            report(str(self._failure("sync", error.strerror)))
 
     def close(self) -> None:
         os.close(self._fd)

@@ -94,10 +94,13 @@ class Launcher(ExitStack):
         self.logs = folder / "home" / "ref-sessions"
         self._env = environment(folder, url)
 
-    def start(self, *args, wrapper=(), **env):
+    def start(self, *args, wrapper=(), streams=None, **env):
+        """`streams` gives descriptors to use in place of pipes. They are closed here."""
         command = [*wrapper, sys.executable, "-m", "dsh_reference", *args]
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | (streams or {})
         process = subprocess.Popen(command, cwd=self.workspace, env=self._env | env, **pipes)
+        for descriptor in (streams or {}).values():
+            os.close(descriptor)
         watchdog = threading.Timer(WATCHDOG_SECONDS, process.kill)
         watchdog.start()
         self.enter_context(suppress(BrokenPipeError))

@@ -1,6 +1,8 @@
 """Launch forms, settings and the headless runner."""
 
 import json
+import os
+import pty
 import signal
 
 import pytest
@@ -21,7 +23,6 @@ LATEST = (*HEADLESS, "--revision", "0.2.1")
         ([*HEADLESS, "--json", "task"], {}, "--revision 0.2.1"),
         ([*HEADLESS, "--max-tokens", "0", "task"], {}, "must be positive"),
         ([*HEADLESS, " "], {}, "a task is required"),
-        ([*LATEST, "-", "task"], {}, "must be the only word"),
         ([*LATEST, "--session-id", "absent", "task"], {}, "no session 'absent'"),
         ([], {"DSH_REF_REVISION": "9"}, "DSH_REF_REVISION must be"),
         ([], {"DSH_CORDIS_CONFIG": "cordis.yml"}, "DSH_CORDIS_CONFIG"),
@@ -88,10 +89,71 @@ def test_headless_streams_json_and_continues_the_session(ref, model):
     assert model.last_history()[-2:] == [("assistant", "one"), ("user", "second")]
 
 
+@pytest.mark.parametrize(
+    ("words", "piped", "task"),
+    [
+        ([], b"explain\n", "explain\n"),
+        (["explain", "this"], b"a log", "explain this\n\na log"),
+        (["-", "explain"], b"a log", "explain\n\na log"),
+        (["explain", "ls", "-la", "-", "--", "--json", "-h"], b"", "explain ls -la - -- --json -h"),
+        (["--", "-la:", "explain"], b"", "-la: explain"),
+    ],
+)
+def test_the_task_is_every_word_and_what_is_piped_in(ref, model, words, piped, task):
+    model.script("explain", Reply("hi"))
+    reader, writer = os.pipe()
+    os.write(writer, piped)
+    os.close(writer)
+    assert ref.start(*HEADLESS, *words, streams={"stdin": reader}).communicate() == (b"hi\n", b"")
+    assert model.last_history() == [("user", task)]
+
+
+def test_an_open_and_silent_stdin_is_left_with_a_notice(ref, model):
+    model.script("hello", Reply("hi"))
+    process = ref.start(*HEADLESS, "hello")
+    assert (process.wait(), process.stdout.read()) == (0, b"hi\n")
+    assert b"put - before the task" in process.stderr.read()
+
+
+@pytest.mark.parametrize(
+    ("redirection", "outcome"),
+    [
+        ("<&- 2>&-", (0, "hi\n", "")),
+        ("0>/dev/null", (0, "hi\n", "")),
+        (">&-", (1, "", "dsh: cannot write to stdout: Bad file descriptor\n")),
+    ],
+)
+def test_a_closed_stream_matters_only_if_the_answer_is_lost(ref, model, redirection, outcome):
+    model.script("hello", Reply("hi"))
+    assert ref.run(*HEADLESS, "hello", wrapper=["sh", "-c", f'exec "$@" {redirection}', "sh"]) == outcome
+
+
+LIVE = "a\x1b[2J\x9b\x07\rb\n ::error::x\n##[error]y\tz\n::1"
+
+
+def test_the_answer_is_exact_in_a_pipe_and_only_text_on_a_terminal(ref, model):
+    model.script("piped", Reply(LIVE))
+    model.script("shown", Reply(LIVE))
+    assert ref.run(*HEADLESS, "piped") == (0, f"{LIVE}\n", "")
+    screen, terminal = pty.openpty()
+    ref.start(*HEADLESS, "shown", streams={"stdout": terminal}).stdin.close()
+    with open(screen) as lines:
+        shown = [lines.readline() for _ in range(4)]
+    assert shown == ["a\\x1b[2J\\x9b\\x07\\x0db\n", " \\::error::x\n", "##\\[error]y\tz\n", "::1\n"]
+
+
+def test_an_endpoints_error_is_one_line_of_text(ref, model):
+    model.script("hello", Reply(fault=Status(400, LIVE)))
+    assert ref.run(*HEADLESS, "hello")[2] == (
+        "dsh: INVALID_REQUEST: the model answered HTTP 400: "
+        "a\\x1b[2J\\x9b\\x07 b  ::error::x ##\\[error]y\tz ::1\n"
+    )
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_task_is_not_a_success(ref, model, number):
     model.script("hello", Reply("hi", hold=(gate := Gate())))
-    process = ref.start(*HEADLESS, "hello")
+    process = ref.start(*HEADLESS, "hello", streams={"stdin": os.open(os.devnull, os.O_RDONLY)})
     model.portal.call(gate.reached)
     process.send_signal(number)
     assert process.communicate() == (b"", b"") and process.returncode == 128 + number

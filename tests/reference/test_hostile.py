@@ -1,6 +1,7 @@
 """Clients and models that misbehave. Hostile commands are in test_shell, a full disk in test_logs."""
 
 import json
+import os
 import resource
 import threading
 from contextlib import suppress
@@ -8,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from dsh_fake_llm import Gate, Reply
-from tests.reference.driver import delegate, raw_model
+from tests.reference.driver import Client, delegate, raw_model
 
 MIB = 2**20
 
@@ -82,6 +83,26 @@ def test_a_client_that_stops_reading_pauses_the_model_and_cannot_prevent_exit(re
         client.process.terminate()
         assert (client.process.wait(), client.process.stderr.read()) == (0, b"")
     assert next(ref.logs.iterdir()).stat().st_size < 2 * MIB
+
+
+@pytest.mark.parametrize("profile", ["sdk", "headless"])
+def test_non_blocking_streams_are_waited_for(ref, model, profile):
+    prompt, answer = "hello" + "x" * MIB, "y" * MIB
+    model.script(prompt, Reply(answer))
+    (its_input, to_it), (from_it, its_output) = os.pipe(), os.pipe()
+    os.set_blocking(its_input, False)
+    os.set_blocking(its_output, False)
+    process = ref.start("--profile", profile, streams={"stdin": its_input, "stdout": its_output})
+    with open(to_it, "wb") as process.stdin, open(from_it, "rb") as process.stdout:
+        if profile == "sdk":
+            assert Client(process).turn(prompt) == {"kind": "completed"}
+            process.stdin.close()
+        else:
+            process.stdin.write(prompt.encode())
+            process.stdin.close()
+            assert process.stdout.read() == f"{answer}\n".encode()
+        assert process.wait() == 0
+    assert model.last_history() == [("user", prompt)]
 
 
 def test_a_client_that_vanishes_ends_the_server(ref, model):

@@ -1,15 +1,25 @@
 """Session logs: where they go, who may write them, and what survives."""
 
+import asyncio
+import errno
 import json
+import os
 import resource
 import shutil
 import sys
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from dsh_fake_llm import Gate, Reply
-from tests.reference.driver import bash
+from dsh_reference.agent import Runtime
+from dsh_reference.revisions import Revision
+from dsh_reference.settings import Route, read_settings
+from dsh_reference.store import Log
+from dsh_reference.values import text_blocks
+from tests.reference.driver import bash, environment
 
 LATEST = ("--revision", "0.2.1")
 # Written by the first release, and never to be regenerated. The name is part of the format.
@@ -67,6 +77,68 @@ def test_a_kill_loses_only_a_torn_line(ref, model):
     assert reasons == ["interrupted", "completed", "completed"]
 
 
+@pytest.mark.parametrize("heir", ["server", "headless"])
+def test_only_resume_revives_a_queue(ref, model, heir):
+    model.script("first", Reply("never", hold=(gate := Gate())))
+    model.script("third", Reply("three"))
+    model.script("fourth", Reply("four"))
+    quitter = ref.server()
+    quitter.prompt("first")
+    model.portal.call(gate.reached)
+    quitter.prompt("abandoned")
+    quitter.call("shutdown")
+    quitter.close()
+    if heir == "headless":
+        assert ref.run(*LATEST, "--profile", "headless", "--session-id", "s", "third") == (0, "three\n", "")
+    else:
+        client = ref.server(*LATEST)
+        client.turn("third")
+        assert client.data("agent/inbox/spliced")[0]["inserted"][0]["content"] == text_blocks("third")
+        client.close()
+    client = ref.server(*LATEST)
+    client.call("session/resume", sessionId="s")
+    client.turn("fourth")
+    assert [text for role, text in model.last_history() if role == "user"] == ["first", "third", "fourth"]
+
+
+@pytest.mark.anyio
+async def test_a_log_is_synced_before_idle_and_holds_up_no_other_session(model, tmp_path, monkeypatch):
+    model.script("hello", Reply("hi"))
+    loop, syncing, may_go_on, synced = asyncio.get_running_loop(), asyncio.Event(), threading.Event(), []
+
+    def slow_at_first(descriptor):
+        synced.append(os.fstat(descriptor))
+        if len(synced) == 1:
+            loop.call_soon_threadsafe(syncing.set)
+            assert may_go_on.wait(60)
+
+    monkeypatch.setattr(os, "fsync", slow_at_first)
+    listener = SimpleNamespace(on_event=print, notify=print, keep_pace=lambda: asyncio.sleep(0))
+    runtime = Runtime(read_settings(environment(tmp_path, model.url), Revision()), listener)
+    slow, other = (runtime.open(name, Route(str(tmp_path))) for name in ("slow", "other"))
+    runtime.prompt(slow, text_blocks("hello"))
+    await syncing.wait()
+    runtime.prompt(other, text_blocks("hello"))
+    await other.until_idle()
+    assert slow.driver and not slow.turn_open
+    may_go_on.set()
+    await slow.until_idle()
+    assert synced[0].st_size == os.path.getsize(slow.log.path)
+    assert {each.st_ino for each in synced} == {
+        path.stat().st_ino for path in (tmp_path, *tmp_path.rglob("*"))
+    }
+
+
+@pytest.mark.anyio
+async def test_a_failed_sync_is_reported(tmp_path, monkeypatch, capfd):
+    def fail(descriptor):
+        raise OSError(errno.EIO, "the disk is failing")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    await Log(str(tmp_path), "s").sync()
+    assert "cannot sync the session log" in capfd.readouterr().err
+
+
 @pytest.mark.parametrize("revision", ["0.1.0", "0.2.1"])
 def test_a_version_1_log_stays_readable(ref, model, revision):
     shutil.copytree(VERSION_1, ref.logs)
@@ -102,7 +174,8 @@ def test_a_log_that_is_not_understood_is_left_alone(ref, old, new, cause):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit to make another process's writes fail")
-def test_a_full_disk_ends_the_turn_and_loses_nothing_once_there_is_room(ref, model):
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_a_full_disk_ends_the_turn_and_loses_nothing_once_there_is_room(ref, model, goes_on):
     model.script("first", Reply("x" * 5000, calls=bash("touch ran").calls))
     model.script("second", Reply("two"))
     client = ref.server(PYTHONDONTWRITEBYTECODE="1")  # The limit would tear bytecode files too.
@@ -112,5 +185,7 @@ def test_a_full_disk_ends_the_turn_and_loses_nothing_once_there_is_room(ref, mod
     assert not (ref.workspace / "ran").exists()
     assert "cannot write the session log" in client.prompt("second")["error"]["message"]
     resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (most, most))
-    assert client.turn("second") == {"kind": "completed"}
+    if goes_on:
+        assert client.turn("second") == {"kind": "completed"}
+    client.close()
     assert stored_events(next(ref.logs.iterdir())) == client.events()
