@@ -46,18 +46,17 @@ class Runtime:
         self.sessions: dict[str, Session] = {}
 
     def open(self, session_id: str, route: Route) -> Session:
-        """The session with this id: the open one, else the stored one less its queue, else a new one."""
+        """The session with this id: the open one, else the stored one without its queue, else a new one."""
         if session_id not in self.sessions:
             self.sessions[session_id] = Session(session_id, route, self.settings, self.listener)
-            self.sessions[session_id].drop_queue()
         return self.sessions[session_id]
 
-    def resume(self, session_id: str, route: Route) -> Session:
+    def resume(self, session_id: str, route: Route, keeps_queue: bool = True) -> Session:
         if session_id in self.sessions:
             raise Refusal(f"session {session_id!r} is already open")
         if not os.path.exists(log_path(self.settings.session_root, session_id)):
             raise Refusal(f"no session {session_id!r} is stored in {self.settings.session_root}")
-        self.sessions[session_id] = Session(session_id, route, self.settings, self.listener)
+        self.sessions[session_id] = Session(session_id, route, self.settings, self.listener, keeps_queue)
         return self.sessions[session_id]
 
     def prompt(self, session: Session, blocks: list[Json], parent: "Turn | None" = None) -> str:
@@ -125,10 +124,7 @@ class Turn:
         """Returns how the turn ends, or None if the model still has to get tool results."""
         session = self.session
         self.start_step(prompts)
-        offered = tools.offered(self.settings)
-        body = chat.request_body(
-            self.settings.dialect, session.route, self.system_prompt, session.history, offered
-        )
+        body = chat.request_body(self.settings, session.route, self.system_prompt, session.history)
         reply = await ask_model(self.settings, self.runtime.listener, session, body)
         session.log.flush()
         if calls := calls_of(reply.blocks):
@@ -150,9 +146,7 @@ class Turn:
         session.log.flush()
         self.budget.steps -= 1
         if self.budget.steps < 0:
-            raise ModelError(
-                "STEP_LIMIT", f"one prompt may take {MAX_STEPS:,} steps, its subagents' included"
-            )
+            raise ModelError("STEP_LIMIT", f"a prompt and its subagents may take {MAX_STEPS:,} steps")
 
     async def run_calls(self, calls: list[Json]) -> None:
         """The calls overlap, and their results are reported in the model's order."""
@@ -171,10 +165,8 @@ class Turn:
             arguments = tools.parse_arguments(self.settings, call)
             if call["name"] == "subagent":
                 return await self.delegate(arguments["prompt"]), None
-            session = self.session
-            return await run_command(
-                self.settings, arguments["command"], session.cwd, session.route.workspace
-            ), None
+            cwd, workspace = self.session.cwd, self.session.route.workspace
+            return await run_command(self.settings, arguments["command"], cwd, workspace), None
         except ToolError as error:
             return f"Error: {error}", error.code
         except Refusal as error:

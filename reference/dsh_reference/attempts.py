@@ -27,9 +27,8 @@ async def ask_model(settings: Settings, listener: Listener, session: Session, bo
                 raise
             failure = failure_of(settings, error)
         which = {"retryId": new_id(), "retry": retry}
-        session.emit_in_step(
-            "llm/retry", **which, maxRetries=MAX_RETRIES, delayMs=delay * 1000, failure=failure
-        )
+        plan = {"maxRetries": MAX_RETRIES, "delayMs": delay * 1000}
+        session.emit_in_step("llm/retry", **which, **plan, failure=failure)
         await asyncio.sleep(delay)
         session.emit_in_step("llm/retry-started", **which)
 
@@ -37,9 +36,8 @@ async def ask_model(settings: Settings, listener: Listener, session: Session, bo
 def retry_delay(error: ModelError, retry: int) -> float | None:
     """Seconds to wait before this retry, counted from 1, or None to give up."""
     delay = FIRST_DELAY * 2.0 ** (retry - 1) if error.retry_after is None else error.retry_after
-    return (
-        delay if error.code in RETRYABLE_CODES and retry <= MAX_RETRIES and delay <= LONGEST_DELAY else None
-    )
+    is_worth_it = error.code in RETRYABLE_CODES and retry <= MAX_RETRIES and delay <= LONGEST_DELAY
+    return delay if is_worth_it else None
 
 
 async def attempt(settings: Settings, listener: Listener, session: Session, body: bytes) -> Reply:

@@ -2,7 +2,8 @@
 
 import re
 
-from dsh_reference.settings import Route
+from dsh_reference import tools
+from dsh_reference.settings import Route, Settings
 from dsh_reference.values import Json, calls_of, encode, is_object, text_of
 
 
@@ -32,23 +33,21 @@ def _tool_call(call: Json) -> Json:
 
 
 def tool_entry(result: Json) -> str:
-    return encode(
-        {"role": "tool", "tool_call_id": result["toolCallId"], "content": text_of(result["content"])}
-    )
+    text = text_of(result["content"])
+    return encode({"role": "tool", "tool_call_id": result["toolCallId"], "content": text})
 
 
-def request_body(
-    dialect: str, route: Route, system_prompt: str, history: list[str], tools: list[Json]
-) -> bytes:
+def request_body(settings: Settings, route: Route, system_prompt: str, history: list[str]) -> bytes:
+    is_openai = settings.dialect == "openai"
     options: Json = {
         "model": route.model,
         "stream": True,
         "stream_options": {"include_usage": True},
-        "tools": [{"type": "function", "function": tool} for tool in tools],
+        "tools": [{"type": "function", "function": tool} for tool in tools.offered(settings)],
     }
     if route.max_tokens:
-        options["max_completion_tokens" if dialect == "openai" else "max_tokens"] = route.max_tokens
-    if route.reasoning_effort and dialect == "openai":
+        options["max_completion_tokens" if is_openai else "max_tokens"] = route.max_tokens
+    if route.reasoning_effort and is_openai:
         options["reasoning_effort"] = "none" if route.reasoning_effort == "off" else route.reasoning_effort
     elif route.reasoning_effort == "off":
         options["thinking"] = {"type": "disabled"}

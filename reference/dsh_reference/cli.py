@@ -50,7 +50,7 @@ def parse_options(argv: list[str]) -> argparse.Namespace:
 
 
 def usage_problem(options: argparse.Namespace) -> str | None:
-    needs_control = options.json or options.session_id is not None
+    needs_control = options.json or options.session_id is not None or options.task == ["-"]
     needs_headless = needs_control or options.task or options.model or options.max_tokens is not None
     if options.revision not in REVISIONS:
         return f"DSH_REF_REVISION must be one of {', '.join(REVISIONS)}, not {options.revision!r}"
@@ -59,7 +59,7 @@ def usage_problem(options: argparse.Namespace) -> str | None:
     if needs_headless and options.profile != "headless":
         return "a task needs --profile headless before it; the server takes no configuration file"
     if needs_control and not REVISIONS[options.revision].session_control:
-        return "--json and --session-id need --revision 0.2.1"
+        return "--json, --session-id and a lone - need --revision 0.2.1"
     if options.max_tokens is not None and options.max_tokens < 1:
         return "--max-tokens must be positive"
     return None

@@ -57,8 +57,7 @@ class Headless:
         if stored_id is None:
             session = self.runtime.open(f"session-{new_id()}", route)
         else:
-            session = self.runtime.resume(stored_id, route)
-            session.drop_queue()
+            session = self.runtime.resume(stored_id, route, keeps_queue=False)
         self.session_id = session.id
         if self.as_json:
             self.stdout.write_line(encode({"type": "session", "sessionId": session.id, "cwd": session.cwd}))
@@ -106,21 +105,13 @@ class Headless:
                 arguments = data["arguments"]
                 with suppress(ValueError):
                     arguments = decode(arguments)
-                yield {
-                    "type": "tool_call",
-                    "callId": data["callId"],
-                    "tool": data["name"],
-                    "input": arguments,
-                }
+                call = {"callId": data["callId"], "tool": data["name"]}
+                yield {"type": "tool_call", **call, "input": arguments}
             case "tool/result":
                 result = result_in(data["message"])
-                outcome = {"status": "error" if result["isError"] else "completed"}
-                yield {
-                    "type": "tool_result",
-                    "callId": result["toolCallId"],
-                    **outcome,
-                    "result": text_of(result["content"]),
-                }
+                status = "error" if result["isError"] else "completed"
+                outcome = {"status": status, "result": text_of(result["content"])}
+                yield {"type": "tool_result", "callId": result["toolCallId"], **outcome}
 
     def notify(self, method: str, params: Json) -> None:
         """Status changes and children are not reported."""

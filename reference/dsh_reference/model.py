@@ -50,15 +50,13 @@ class _WatchedBody(httpx.AsyncByteStream):
         self._stream = response.stream
         self._timeout = timeout
         self.last_progress = time.monotonic()
-        self.recent = bytearray()  # What came since the last event, and a little before.
+        self.recent = bytearray(b"\n")  # What came since the last event, and a little before.
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         async for data in self._stream:
             self.recent += data
             if len(self.recent) > MAX_EVENT_BYTES:
-                raise ModelError(
-                    "RESPONSE_TOO_LARGE", f"the model sent an event of over {MAX_EVENT_BYTES:,} bytes"
-                )
+                raise ModelError("RESPONSE_TOO_LARGE", f"a model event went past {MAX_EVENT_BYTES:,} bytes")
             yield data
             if time.monotonic() - self.last_progress > self._timeout:
                 raise ModelError("TIMEOUT", f"the model's reply did not grow for {self._timeout:g} s")
@@ -71,33 +69,28 @@ async def _read_events(
     response: httpx.Response, body: _WatchedBody, reply: Reply, keep_pace: Callable[[], Awaitable[None]]
 ) -> None:
     response.encoding = "utf-8-sig"
-    is_labelled, has_events = "text/event-stream" in response.headers.get("content-type", ""), False
+    is_labelled = "text/event-stream" in response.headers.get("content-type", "")
     response.headers["content-type"] = "text/event-stream"  # Some endpoints mislabel their streams.
+    data = None
     async with aclosing(EventSource(response).aiter_sse()) as events:
         async for event in events:
-            has_events, data = True, event.data.strip()
+            if (data := event.data.strip()) == "[DONE]":
+                break
             if event.event == "error":
                 raise stream_error(data)
-            if data == "[DONE]":
-                return _finish_stream(reply, body.recent.decode(errors="replace"), is_terminated=True)
             if data and event.event != "ping" and reply.feed(data):
                 await keep_pace()
                 body.last_progress = time.monotonic()
             del body.recent[:-TAIL_BYTES]
-    text = body.recent.decode("utf-8-sig", "replace")
-    if not has_events and is_object(text) and re.search('"(choices|error)"', text):
-        reply.feed(text, member="message")
-        return reply.finish()
-    if not (has_events or is_labelled):
-        raise ModelError("MALFORMED_RESPONSE", f"the model did not send an event stream: {text.strip()}")
-    # The parser drops a last event that no blank line follows.
-    return _finish_stream(reply, text, is_terminated=bool(re.search(r"\ndata: ?\[DONE]\s*$", text)))
-
-
-def _finish_stream(reply: Reply, tail: str, is_terminated: bool) -> None:
-    if failure := re.search("^error: (.*)", tail, re.MULTILINE):  # llama.cpp's field, which the parser drops.
+    # The parser drops llama.cpp's `error` field, a body of plain JSON, and an event with no blank line.
+    text = body.recent.decode(errors="replace")
+    if failure := re.search(r"\nerror: (.*)", text):
         raise stream_error(failure[1])
-    if not is_terminated:
+    if data is None and is_object(text) and re.search('"(choices|error)"', text):
+        reply.feed(text, member="message")
+    elif data is None and not is_labelled:
+        raise ModelError("MALFORMED_RESPONSE", f"the model did not send an event stream: {text.strip()}")
+    elif data != "[DONE]" and not re.search(r"\ndata: ?\[DONE]\s*$", text):
         raise ModelError("STREAM_CLOSED", "the model's stream ended before its terminator")
     reply.finish()
 
@@ -108,9 +101,7 @@ async def _status_error(response: httpx.Response) -> ModelError:
         async for text in response.aiter_text():
             if len(body := body + text) > MAX_ERROR_BYTES:
                 break
-    code = STATUS_CODES.get(status, "SERVER" if status >= 500 else "INVALID_REQUEST")
-    if code != "AUTH":
-        code = lasting_cause(body) or code
+    code = lasting_cause(body) or STATUS_CODES.get(status, "SERVER" if status >= 500 else "INVALID_REQUEST")
     detail = f"see {response.headers['location']}" if response.has_redirect_location else error_text(body)
     wait = _seconds_until(response.headers.get("retry-after", ""))
     return ModelError(code, f"the model answered HTTP {status}: {detail}", status, wait)

@@ -24,9 +24,7 @@ HEADERS = {"content-type": "application/json", "accept": "text/event-stream", "a
 def new_client(settings: Settings) -> httpx.AsyncClient:
     """A client per request: a shared pool scans all its connections for each, which is quadratic."""
     if not settings.api_key and settings.base_url == DEFAULT_BASE_URL:
-        raise ModelError(
-            "MISSING_CREDENTIAL", "set DEEPSEEK_API_KEY, or DEEPSEEK_BASE_URL for another endpoint"
-        )
+        raise ModelError("MISSING_CREDENTIAL", "set DEEPSEEK_API_KEY, or another DEEPSEEK_BASE_URL")
     timeout = httpx.Timeout(settings.stream_timeout, connect=CONNECT_TIMEOUT)
     verify, proxy = tls_context(settings.base_url), proxy_for(settings.base_url)
     try:

@@ -12,7 +12,7 @@ class Revision(NamedTuple):
     packed_stream: bool = False
     # A tool's result is a message with role `tool`, not a block in a user message.
     tool_role: bool = False
-    # Resume, wait and the working directory; for headless, `--session-id` and `--json`.
+    # Resume, wait and the working directory; for headless, a lone `-`, `--session-id` and `--json`.
     session_control: bool = False
 
 

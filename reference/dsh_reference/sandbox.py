@@ -33,10 +33,8 @@ IO_URING_SETUP, FIRST_X32_CALL, PR_SET_DUMPABLE = 425, 0x40000000, 4
 
 
 def tool_environment(settings: Settings) -> dict[str, str]:
-    names = (*HARMLESS_VARIABLES, *settings.shell_variables)
-    return {
-        name: text for name, text in os.environ.items() if name in names and settings.redact(text) == text
-    }
+    values = {name: os.environ.get(name) for name in (*HARMLESS_VARIABLES, *settings.shell_variables)}
+    return {name: text for name, text in values.items() if text is not None and settings.redact(text) == text}
 
 
 @functools.cache
@@ -67,14 +65,10 @@ def confinement(settings: Settings, workspace: str) -> Iterator[tuple[list[str],
     if settings.shell_network:
         yield words, []
         return
-    program = socket_filter(os.uname().machine)
-    reader, writer = os.pipe()
-    try:
-        with open(writer, "wb") as pipe:
-            pipe.write(program)
-        yield [*words, "--unshare-net", "--seccomp", str(reader)], [reader]
-    finally:
-        os.close(reader)
+    with open(os.memfd_create("socket-filter"), "wb") as program:
+        program.write(socket_filter(os.uname().machine))
+        program.seek(0)
+        yield [*words, "--unshare-net", "--seccomp", str(program.fileno())], [program.fileno()]
 
 
 @functools.cache
@@ -82,9 +76,7 @@ def working_bubblewrap() -> str:
     """Only a success is cached. The path is kept, or a command could put its own bwrap on PATH."""
     if not (path := shutil.which("bwrap")):
         raise _unavailable("there is no bwrap on PATH", "install bubblewrap (Linux only)")
-    probe = subprocess.run(
-        [path, *OPTIONS, "true"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10
-    )
+    probe = subprocess.run([path, *OPTIONS, "true"], input=b"", capture_output=True, timeout=10)
     if probe.returncode:
         problem = probe.stderr.decode(errors="replace").strip() or f"bwrap exited with {probe.returncode}"
         if re.search("uid map|RTM_NEWADDR", problem):

@@ -95,7 +95,5 @@ async def run_command(settings: Settings, command: str, cwd: str, workspace: str
     if not ended:
         raise ToolError("TOOL_TIMEOUT", f"the command was killed after {settings.tool_timeout:g} s\n{text}")
     if exited not in ended:
-        raise ToolError(
-            "OUTPUT_LIMIT", f"the command was killed after {MAX_PRINTED_BYTES:,} bytes of output\n{text}"
-        )
+        raise ToolError("OUTPUT_LIMIT", f"the command was killed after {MAX_PRINTED_BYTES:,} bytes\n{text}")
     return f"{text}\n[exit code: {process.returncode}]" if process.returncode else text

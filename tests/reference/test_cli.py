@@ -21,6 +21,7 @@ LATEST = (*HEADLESS, "--revision", "0.2.1")
         (["cordis.yml"], {}, "takes no configuration file"),
         (["--profile", "web"], {}, "sdk-minimal"),
         ([*HEADLESS, "--json", "task"], {}, "--revision 0.2.1"),
+        ([*HEADLESS, "-"], {}, "--revision 0.2.1"),
         ([*HEADLESS, "--max-tokens", "0", "task"], {}, "must be positive"),
         ([*HEADLESS, " "], {}, "a task is required"),
         ([*LATEST, "--session-id", "absent", "task"], {}, "no session 'absent'"),

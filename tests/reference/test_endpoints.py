@@ -10,7 +10,8 @@ import pytest
 from dsh_reference import chat
 from dsh_reference.attempts import retry_delay
 from dsh_reference.reply import ModelError
-from dsh_reference.settings import Route
+from dsh_reference.revisions import Revision
+from dsh_reference.settings import Route, read_settings
 from tests.reference.driver import raw_model
 from tests.reference.streams import DONE, answer, call, data, event
 
@@ -92,6 +93,12 @@ TEXT_SPELLINGS = {
 async def test_reasoning_and_text_are_found(ask, name):
     reply = await ask(TEXT_SPELLINGS[name])
     assert reply.blocks == [{"type": "reasoning", "text": "hm"}, {"type": "text", "text": "hi"}]
+
+
+async def test_text_about_an_error_is_no_error(ask):
+    for shift in range(7):
+        text = "x" * shift + "error: " * 1000 + "x" * shift
+        assert (await ask(answer(event(content=text), STOP))).blocks == [{"type": "text", "text": text}]
 
 
 @pytest.mark.parametrize(
@@ -223,6 +230,7 @@ def test_the_history_suits_the_endpoint_and_events_keep_what_it_said(ref):
 
 @pytest.mark.parametrize(("effort", "sent"), [("off", "none"), ("high", "high")])
 def test_the_openai_dialect_sends_nothing_that_openai_refuses(effort, sent):
-    body = json.loads(chat.request_body("openai", Route("/", "m", 7, effort), "", [], []))
+    settings = read_settings({"DSH_REF_DIALECT": "openai"}, Revision())
+    body = json.loads(chat.request_body(settings, Route("/", "m", 7, effort), "", []))
     assert (body["max_completion_tokens"], body["reasoning_effort"]) == (7, sent)
     assert not body.keys() & {"max_tokens", "thinking"}
