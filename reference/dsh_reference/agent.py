@@ -46,18 +46,17 @@ class Runtime:
         self.sessions: dict[str, Session] = {}
 
     def open(self, session_id: str, route: Route) -> Session:
-        """The session with this id: the open one, else the stored one without its queue, else a new one."""
+        """The session with this id: the open one, else the stored one, else a new one."""
         if session_id not in self.sessions:
             self.sessions[session_id] = Session(session_id, route, self.settings, self.listener)
         return self.sessions[session_id]
 
-    def resume(self, session_id: str, route: Route, keeps_queue: bool = True) -> Session:
+    def resume(self, session_id: str, route: Route) -> Session:
         if session_id in self.sessions:
             raise Refusal(f"session {session_id!r} is already open")
         if not os.path.exists(log_path(self.settings.session_root, session_id)):
             raise Refusal(f"no session {session_id!r} is stored in {self.settings.session_root}")
-        self.sessions[session_id] = Session(session_id, route, self.settings, self.listener, keeps_queue)
-        return self.sessions[session_id]
+        return self.open(session_id, route)
 
     def prompt(self, session: Session, blocks: list[Json], parent: "Turn | None" = None) -> str:
         """Queues a prompt and returns its message id at once."""

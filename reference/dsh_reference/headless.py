@@ -57,7 +57,8 @@ class Headless:
         if stored_id is None:
             session = self.runtime.open(f"session-{new_id()}", route)
         else:
-            session = self.runtime.resume(stored_id, route, keeps_queue=False)
+            session = self.runtime.resume(stored_id, route)
+            session.drop_queue()
         self.session_id = session.id
         if self.as_json:
             self.stdout.write_line(encode({"type": "session", "sessionId": session.id, "cwd": session.cwd}))

@@ -139,7 +139,11 @@ class Server:
         return {"cwd": session.cwd}
 
     def open_session(self, session_id: str) -> Session:
-        return self.runtime.open(session_id, self.current_route())
+        was_open = session_id in self.runtime.sessions
+        session = self.runtime.open(session_id, self.current_route())
+        if not was_open:
+            session.drop_queue()  # Only `session/resume` revives one.
+        return session
 
     def current_route(self) -> Route:
         if not self.route and self.revision.strict_handshake:

@@ -33,9 +33,7 @@ class Listener(Protocol):
 
 
 class Session:
-    def __init__(
-        self, session_id: str, route: Route, settings: Settings, listener: Listener, keeps_queue: bool = False
-    ) -> None:
+    def __init__(self, session_id: str, route: Route, settings: Settings, listener: Listener) -> None:
         self.id = session_id
         self.route = route
         self.revision = settings.revision
@@ -54,12 +52,9 @@ class Session:
         self._announce: Callable[[str, Json, str], None] = lambda *_: None
         self.log = Log(settings.session_root, session_id)
         self.log.load(self.apply)
-        # What an earlier process left unfinished is closed in the log only: this client never saw it.
+        # A turn that an earlier process left open is closed in the log only: this client never saw it.
         if self.turn_open:
             self.end_turn({"kind": "interrupted"})
-        if not keeps_queue and (count := len(self.inbox["next-turn"])):
-            splice = {"target": "next-turn", "start": 0, "removedCount": count, "inserted": []}
-            self.emit("agent/inbox/spliced", splice | {"outcome": "cancelled"})
         self._announce = listener.on_event
 
     def emit(self, kind: str, data: Json) -> None:
@@ -111,6 +106,14 @@ class Session:
         message = self.inbox[target][0]
         self.emit("agent/inbox/spliced", {"target": target, "start": 0, "removedCount": 1, "inserted": []})
         return message
+
+    def drop_queue(self) -> None:
+        """Cancels the prompts that an earlier process left, in the log only: this client never saw them."""
+        if count := len(self.inbox["next-turn"]):
+            splice = {"target": "next-turn", "start": 0, "removedCount": count, "inserted": []}
+            announce, self._announce = self._announce, lambda *_: None
+            self.emit("agent/inbox/spliced", splice | {"outcome": "cancelled"})
+            self._announce = announce
 
     def answer_call(self, call_id: str, text: str, error_code: str | None = None) -> None:
         message = tool_message(self.revision, call_id, text, is_error=error_code is not None)
