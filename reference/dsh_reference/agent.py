@@ -115,7 +115,7 @@ class Turn:
             return failure_of(self.settings, error)
         if isinstance(error, StorageError):
             return {"code": "STORAGE", "message": str(error)}
-        if isinstance(error, OSError):  # With no descriptor left, even an import fails.
+        if isinstance(error, OSError | ImportError):  # With no descriptor left, even an import fails.
             return {"code": "ENVIRONMENT", "message": str(error)}
         return {"code": "INTERNAL", "message": self.settings.redact(repr(error))}
 

@@ -18,7 +18,7 @@ def usual_reasoning_field(blocks: list[Json]) -> str:
 def assistant_entry(blocks: list[Json], reasoning_field: str | None = None) -> str:
     """Endpoints want reasoning back under their own name for it, even if empty, and refuse other names."""
     entry: Json = {"role": "assistant", "content": text_of(blocks)}
-    if field := usual_reasoning_field(blocks) if reasoning_field is None else reasoning_field:
+    if field := (usual_reasoning_field(blocks) if reasoning_field is None else reasoning_field):
         entry[field] = text_of(blocks, "reasoning")
     if calls := calls_of(blocks):
         entry["tool_calls"] = [_tool_call(call) for call in calls]

@@ -1,7 +1,6 @@
 """The ways in which endpoints spell the parts of a reply. No I/O."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -26,17 +25,14 @@ def string(value: Any) -> str:
     raise TypeError(f"expected a string, got {type(value).__name__}")
 
 
-def text_parts(content: Any, kind: str = "text") -> Iterator[tuple[str, str]]:
+def text_parts(content: Any, kind: str = "text") -> list[tuple[str, str]]:
     """The kind and text of each non-empty part. Content is a string, a part, or an array of those."""
     if isinstance(content, list):
-        for part in content:
-            yield from text_parts(part, kind)
-    elif isinstance(content, dict):
-        if content.get("type") in ("thinking", "reasoning"):
-            kind = "reasoning"
-        yield from text_parts(content.get("text") or content.get("thinking") or content.get("refusal"), kind)
-    elif text := string(content):
-        yield kind, text
+        return [found for part in content for found in text_parts(part, kind)]
+    if isinstance(content, dict):
+        kind = "reasoning" if content.get("type") in ("thinking", "reasoning") else kind
+        return text_parts(content.get("text") or content.get("thinking") or content.get("refusal"), kind)
+    return [(kind, content)] if string(content) else []
 
 
 def usage_from(usage: Json) -> Json:

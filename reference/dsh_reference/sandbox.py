@@ -59,7 +59,8 @@ def confinement(settings: Settings, workspace: str) -> Iterator[tuple[list[str],
             hide_this_process()
         yield [], []
         return
-    words = [working_bubblewrap(), *OPTIONS]
+    options = OPTIONS if settings.shell_network else (*OPTIONS, "--unshare-net")
+    words = [working_bubblewrap(options), *options]
     if settings.permission_mode == "workspace-write":
         words += ["--bind", os.path.realpath(workspace), os.path.realpath(workspace)]
     if settings.shell_network:
@@ -68,15 +69,15 @@ def confinement(settings: Settings, workspace: str) -> Iterator[tuple[list[str],
     with open(os.memfd_create("socket-filter"), "wb") as program:
         program.write(socket_filter(os.uname().machine))
         program.seek(0)
-        yield [*words, "--unshare-net", "--seccomp", str(program.fileno())], [program.fileno()]
+        yield [*words, "--seccomp", str(program.fileno())], [program.fileno()]
 
 
 @functools.cache
-def working_bubblewrap() -> str:
+def working_bubblewrap(options: tuple[str, ...]) -> str:
     """Only a success is cached. The path is kept, or a command could put its own bwrap on PATH."""
     if not (path := shutil.which("bwrap")):
         raise _unavailable("there is no bwrap on PATH", "install bubblewrap (Linux only)")
-    probe = subprocess.run([path, *OPTIONS, "true"], input=b"", capture_output=True, timeout=10)
+    probe = subprocess.run([path, *options, "true"], input=b"", capture_output=True, timeout=10)
     if probe.returncode:
         problem = probe.stderr.decode(errors="replace").strip() or f"bwrap exited with {probe.returncode}"
         if re.search("uid map|RTM_NEWADDR", problem):
@@ -105,7 +106,7 @@ def socket_filter(machine: str) -> bytes:
     allow, refuse = 14, 15
     # Each row is an operation, its operand, and the rows to go to if it is true and if it is false.
     rows = [
-        (load, 4, 1, 1),
+        (load, 4, 1, 1),  # The processor.
         (equals, processor, 2, refuse),
         (load, 0, 3, 3),  # The call's number.
         (at_least, FIRST_X32_CALL, refuse, 4),

@@ -67,7 +67,7 @@ def start_process(settings: Settings, command: str, cwd: str, workspace: str) ->
                 pass_fds=descriptors,
                 start_new_session=True,
             )
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+    except (OSError, ValueError, ImportError, subprocess.TimeoutExpired) as error:
         raise ToolError("SPAWN_FAILED", f"the command could not start: {error}") from None
 
 

@@ -15,7 +15,6 @@ import os
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 from dsh_reference.stdio import report
 from dsh_reference.values import Json, Refusal, decode, encode, now
@@ -69,8 +68,10 @@ class Log:
         self.try_flush()
 
     def try_flush(self) -> None:
-        with suppress(StorageError):
+        try:
             self.flush()
+        except StorageError:
+            return
 
     def flush(self) -> None:
         try:

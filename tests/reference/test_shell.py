@@ -19,7 +19,7 @@ from tests.reference.driver import KEY, bash
 
 def bubblewrap_works():
     try:
-        return bool(sandbox.working_bubblewrap())
+        return bool(sandbox.working_bubblewrap((*sandbox.OPTIONS, "--unshare-net")))
     except ToolError:
         return False
 
@@ -61,9 +61,9 @@ def test_an_unusable_bubblewrap_is_quoted_with_the_remedy_until_that_is_applied(
     probe(returncode=1, stderr=complaint)
     probe()
     with pytest.raises(ToolError, match=f"{complaint}.*{remedy}.*=danger-full-access") as failure:
-        sandbox.working_bubblewrap()
+        sandbox.working_bubblewrap(())
     assert "install" not in str(failure.value)
-    assert sandbox.working_bubblewrap() == sandbox.working_bubblewrap() == "/bin/bwrap"
+    assert sandbox.working_bubblewrap(()) == sandbox.working_bubblewrap(()) == "/bin/bwrap"
     assert len(fp.calls) == 2
 
 
