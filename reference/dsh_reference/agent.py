@@ -71,6 +71,7 @@ class Runtime:
     async def drive(self, session: Session, parent: "Turn | None") -> None:
         while session.inbox["next-turn"]:
             await Turn(self, session, parent).run()
+            await session.log.sync()
         session.driver = None
         self.report_status(session, "idle")
 
@@ -84,6 +85,8 @@ class Runtime:
             driver.cancel()
         if drivers:
             await asyncio.wait(drivers, timeout=STOP_TIMEOUT)
+        for session in self.sessions.values():
+            session.log.try_flush()
 
 
 class Turn:
@@ -112,15 +115,15 @@ class Turn:
             return failure_of(self.settings, error)
         if isinstance(error, StorageError):
             return {"code": "STORAGE", "message": str(error)}
+        if isinstance(error, OSError | ImportError):  # With no descriptor left, even an import fails.
+            return {"code": "ENVIRONMENT", "message": str(error)}
         return {"code": "INTERNAL", "message": self.settings.redact(repr(error))}
 
     async def run_step(self, prompts: list[Json]) -> str | None:
         """Returns how the turn ends, or None if the model still has to get tool results."""
         session = self.session
         self.start_step(prompts)
-        body = chat.request_body(
-            session.route, self.system_prompt, session.history, tools.offered(self.settings)
-        )
+        body = chat.request_body(self.settings, session.route, self.system_prompt, session.history)
         reply = await ask_model(self.settings, self.runtime.listener, session, body)
         session.log.flush()
         if calls := calls_of(reply.blocks):
@@ -142,9 +145,7 @@ class Turn:
         session.log.flush()
         self.budget.steps -= 1
         if self.budget.steps < 0:
-            raise ModelError(
-                "STEP_LIMIT", f"one prompt may take {MAX_STEPS:,} steps, its subagents' included"
-            )
+            raise ModelError("STEP_LIMIT", f"a prompt and its subagents may take {MAX_STEPS:,} steps")
 
     async def run_calls(self, calls: list[Json]) -> None:
         """The calls overlap, and their results are reported in the model's order."""
@@ -163,10 +164,8 @@ class Turn:
             arguments = tools.parse_arguments(self.settings, call)
             if call["name"] == "subagent":
                 return await self.delegate(arguments["prompt"]), None
-            session = self.session
-            return await run_command(
-                self.settings, arguments["command"], session.cwd, session.route.workspace
-            ), None
+            cwd, workspace = self.session.cwd, self.session.route.workspace
+            return await run_command(self.settings, arguments["command"], cwd, workspace), None
         except ToolError as error:
             return f"Error: {error}", error.code
         except Refusal as error:

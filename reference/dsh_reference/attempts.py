@@ -3,6 +3,7 @@
 import asyncio
 from itertools import count
 
+from dsh_reference import chat
 from dsh_reference.reply import RETRYABLE_CODES, ModelError, Reply
 from dsh_reference.revisions import PackedStream
 from dsh_reference.session import Listener, Session
@@ -26,9 +27,8 @@ async def ask_model(settings: Settings, listener: Listener, session: Session, bo
                 raise
             failure = failure_of(settings, error)
         which = {"retryId": new_id(), "retry": retry}
-        session.emit_in_step(
-            "llm/retry", **which, maxRetries=MAX_RETRIES, delayMs=delay * 1000, failure=failure
-        )
+        plan = {"maxRetries": MAX_RETRIES, "delayMs": delay * 1000}
+        session.emit_in_step("llm/retry", **which, **plan, failure=failure)
         await asyncio.sleep(delay)
         session.emit_in_step("llm/retry-started", **which)
 
@@ -36,9 +36,8 @@ async def ask_model(settings: Settings, listener: Listener, session: Session, bo
 def retry_delay(error: ModelError, retry: int) -> float | None:
     """Seconds to wait before this retry, counted from 1, or None to give up."""
     delay = FIRST_DELAY * 2.0 ** (retry - 1) if error.retry_after is None else error.retry_after
-    return (
-        delay if error.code in RETRYABLE_CODES and retry <= MAX_RETRIES and delay <= LONGEST_DELAY else None
-    )
+    is_worth_it = error.code in RETRYABLE_CODES and retry <= MAX_RETRIES and delay <= LONGEST_DELAY
+    return delay if is_worth_it else None
 
 
 async def attempt(settings: Settings, listener: Listener, session: Session, body: bytes) -> Reply:
@@ -57,7 +56,9 @@ async def attempt(settings: Settings, listener: Listener, session: Session, body
         if packed:
             session.emit_in_step("assistant/attempt", stream=packed.records)
         raise
-    source = {"kind": "model", "provider": PROVIDER, "model": session.route.model}
+    source: Json = {"kind": "model", "provider": PROVIDER, "model": session.route.model}
+    if reply.reasoning_field != chat.usual_reasoning_field(reply.blocks):
+        source["replayState"] = {"reasoningField": reply.reasoning_field}
     data: Json = {"message": new_message("assistant", reply.blocks, **source)}
     if reply.usage:
         data["usage"] = reply.usage

@@ -1,15 +1,15 @@
 """Clients and models that misbehave. Hostile commands are in test_shell, a full disk in test_logs."""
 
 import json
+import os
 import resource
 import threading
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import suppress
 
 import pytest
 
 from dsh_fake_llm import Gate, Reply
-from tests.reference.driver import delegate
+from tests.reference.driver import Client, delegate, raw_model
 
 MIB = 2**20
 
@@ -18,28 +18,6 @@ def delta(finish_reason=None, **members):
     return (
         f"data: {json.dumps({'choices': [{'delta': members, 'finish_reason': finish_reason}]})}\n\n".encode()
     )
-
-
-@contextmanager
-def raw_model(body, status=200):
-    """Serves `body(connection)` to every request: what no finite script can say."""
-
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 1  # A write that waits this long shows that the reader has paused.
-
-        def do_POST(self):
-            self.rfile.read(int(self.headers["content-length"]))
-            self.send_response_only(status)
-            self.send_header("content-type", "text/event-stream")
-            self.end_headers()
-            body(self.connection)
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 def endless(piece, paused=None):
@@ -105,6 +83,26 @@ def test_a_client_that_stops_reading_pauses_the_model_and_cannot_prevent_exit(re
         client.process.terminate()
         assert (client.process.wait(), client.process.stderr.read()) == (0, b"")
     assert next(ref.logs.iterdir()).stat().st_size < 2 * MIB
+
+
+@pytest.mark.parametrize("profile", ["sdk", "headless"])
+def test_non_blocking_streams_are_waited_for(ref, model, profile):
+    prompt, answer = "hello" + "x" * MIB, "y" * MIB
+    model.script(prompt, Reply(answer))
+    (its_input, to_it), (from_it, its_output) = os.pipe(), os.pipe()
+    os.set_blocking(its_input, False)
+    os.set_blocking(its_output, False)
+    process = ref.start("--profile", profile, streams={"stdin": its_input, "stdout": its_output})
+    with open(to_it, "wb") as process.stdin, open(from_it, "rb") as process.stdout:
+        if profile == "sdk":
+            assert Client(process).turn(prompt) == {"kind": "completed"}
+            process.stdin.close()
+        else:
+            process.stdin.write(prompt.encode())
+            process.stdin.close()
+            assert process.stdout.read() == f"{answer}\n".encode()
+        assert process.wait() == 0
+    assert model.last_history() == [("user", prompt)]
 
 
 def test_a_client_that_vanishes_ends_the_server(ref, model):
