@@ -6,7 +6,6 @@ import gc
 import os
 import resource
 import signal
-import stat
 import sys
 from typing import NoReturn
 
@@ -74,8 +73,7 @@ async def run_server(settings: Settings) -> int:
 async def run_headless(settings: Settings, options: argparse.Namespace) -> int:
     from dsh_reference.headless import Headless, read_task
 
-    # A terminal or /dev/null is read only for `-`.
-    task = read_task(options.task, may_read_stdin=not stat.S_ISCHR(os.fstat(0).st_mode))
+    task = read_task(options.task)
     route = Route(os.getcwd(), options.model or DEFAULT_MODEL, options.max_tokens)
     return await Headless(settings, options.json).run(task, route, options.session_id)
 

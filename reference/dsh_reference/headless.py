@@ -4,6 +4,7 @@ import asyncio
 import os
 import select
 import signal
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -19,14 +20,19 @@ PROGRESS_TYPES = {"reasoning": "thinking", "text": "text"}
 INPUT_WAIT = 0.25
 
 
-def read_task(words: list[str], may_read_stdin: bool) -> str:
+def is_stdin_piped() -> bool:
+    """A terminal or /dev/null is read only for `-`."""
+    return not stat.S_ISCHR(os.fstat(0).st_mode)
+
+
+def read_task(words: list[str]) -> str:
     """The words, and then what is piped in. A first word `-` waits for that, however long it takes."""
     must_read = words[:1] == ["-"]
     parts = [" ".join(words[1:] if must_read else words)]
     # A slow writer looks like a pipe that was merely inherited, and that may never close.
-    if may_read_stdin and words and not must_read and not select.select([0], [], [], INPUT_WAIT)[0]:
+    if is_stdin_piped() and words and not must_read and not select.select([0], [], [], INPUT_WAIT)[0]:
         report("stdin is open but silent, so it is not read; to wait for it, put - before the task")
-    elif may_read_stdin or must_read:
+    elif is_stdin_piped() or must_read:
         parts.append(read_input())
     task = "\n\n".join(filter(None, parts))
     if not task.strip():
@@ -76,6 +82,9 @@ class Headless:
         else:
             self.stdout.write_line(well_formed(inert(self.answer) if os.isatty(1) else self.answer))
         await self.stdout.drain()
+        if is_stdin_piped() and select.select([0], [], [], 0)[0] and read_some():
+            self.exit.request(1)
+            report("LATE_INPUT: the answer was made without the piped input; put - before the task")
         completed = session.outcome["kind"] == "completed"
         self.exit.request(0 if completed else 1)
         if not completed:

@@ -23,6 +23,11 @@ OPTIONS = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--setenv", "TMPDIR", "/dev/shm"),
     *("--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"),
 )
+# What a command prints reaches the model, and with no network it has no use for these.
+CREDENTIAL_STORES = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/gcloud", ".config/gh"),
+    *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".cargo/credentials.toml"),
+)
 APPARMOR_REMEDY = (
     "let bwrap create user namespaces, which AppArmor forbids from Ubuntu 24.04 on: give it a profile with "
     "the rule `userns,` or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
@@ -66,10 +71,20 @@ def confinement(settings: Settings, workspace: str) -> Iterator[tuple[list[str],
     if settings.shell_network:
         yield words, []
         return
+    for path in (settings.session_root, *(os.path.expanduser(f"~/{name}") for name in CREDENTIAL_STORES)):
+        words += hiding(os.path.realpath(path), os.path.realpath(workspace))
     with open(os.memfd_create("socket-filter"), "wb") as program:
         program.write(socket_filter(os.uname().machine))
         program.seek(0)
         yield [*words, "--seccomp", str(program.fileno())], [program.fileno()]
+
+
+def hiding(path: str, workspace: str) -> list[str]:
+    if not os.path.exists(path) or os.path.commonpath([path, workspace]) == path:
+        return []
+    if os.path.isdir(path):
+        return ["--tmpfs", path, "--remount-ro", path]
+    return ["--ro-bind", os.devnull, path]
 
 
 @functools.cache

@@ -116,6 +116,17 @@ def test_an_open_and_silent_stdin_is_left_with_a_notice(ref, model):
     assert b"put - before the task" in process.stderr.read()
 
 
+def test_input_that_comes_too_late_for_the_answer_is_a_failure(ref, model):
+    gate = Gate()
+    model.script("hello", Reply("hi", hold=gate))
+    process = ref.start(*HEADLESS, "hello")
+    model.portal.call(gate.reached)
+    process.stdin.write(b"late")
+    process.stdin.flush()
+    model.portal.call(gate.open)
+    assert (process.wait(), b"LATE_INPUT" in process.stderr.read()) == (1, True)
+
+
 @pytest.mark.parametrize(
     ("redirection", "outcome"),
     [

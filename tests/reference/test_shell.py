@@ -220,3 +220,14 @@ def test_no_command_outlives_the_server(ref, model, mode, end, code):
         end(client)
         assert (client.process.wait(), client.process.stderr.read()) == (code, b"")
         assert alive.read() == ""
+
+
+@needs_bubblewrap
+def test_a_confined_command_reads_neither_credentials_nor_session_logs(run, tmp_path):
+    home, logs = tmp_path / "user", tmp_path / "logs"
+    (home / ".ssh").mkdir(parents=True)
+    for name in (".ssh/id", ".netrc", "notes"):
+        (home / name).write_text(f"in {name}\n")
+    command = f"cat ~/.ssh/id ~/.netrc ~/notes {logs}/* 2>/dev/null; true"
+    env = {"HOME": str(home), "DSH_SESSION_ROOT": str(logs), "DSH_PERMISSION_MODE": "workspace-write"}
+    assert run(command, **env) == (None, "in notes\n")
