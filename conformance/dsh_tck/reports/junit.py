@@ -1,7 +1,13 @@
-"""The report as JUnit XML: a test case for each requirement. Some case fails exactly when the gate does."""
+"""The report as JUnit XML: a test case for each requirement. Some case fails exactly when the gate does.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+GitLab shows only the body of a result, and Jenkins only the message of a skip, so both hold the message.
+Both follow a case from run to run by its name, so a name holds nothing that varies.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from click import unstyle
@@ -11,8 +17,6 @@ from dsh_tck.reports.causes import Cause, causes, item_lines
 from dsh_tck.reports.terminal import cause_lines
 from dsh_tck.verdict.report import Report
 from dsh_tck.verdict.statuses import RequirementResult
-
-_COUNTER_OF_TAG = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,8 @@ def _cases(report: Report) -> Iterator[_Case]:
         yield _requirement_case(report, requirement, cause_of.get(requirement.id))
     if report.baseline:
         for item in report.baseline.stale:
-            yield _Case("baseline", f"stale: {item}", "failure", f"Stale: {item}")
+            place = " in ".join(filter(None, (item.requirement, item.scenario)))
+            yield _Case("baseline", f"stale: {place}", "failure", f"Stale: {item}")
         for item in report.baseline.new:
             if item.status == "skip":
                 yield _Case("baseline", item.scenario, "failure", f"New: {item}")
@@ -59,12 +64,27 @@ def _cases(report: Report) -> Iterator[_Case]:
         yield _Case("run", f"objection {number}", "error", objection)
 
 
+def _named_apart(cases: Iterable[_Case]) -> Iterator[_Case]:
+    """GitLab keeps one case of each name, and may compare names by their ASCII letters and digits alone."""
+    seen: Counter[str] = Counter()
+    for case in cases:
+        key = re.sub("[^0-9A-Za-z]", "-", f"{case.area} {case.name}")
+        seen[key] += 1
+        yield case if seen[key] == 1 else replace(case, name=f"{case.name} ({seen[key]})")
+
+
 def render(report: Report) -> str:
-    cases = list(_cases(report))
-    totals = {"tests": str(len(cases)), "time": str(report.seconds)}
-    totals |= {name: str(sum(case.tag == tag for case in cases)) for tag, name in _COUNTER_OF_TAG.items()}
-    root = Element("testsuites", totals, name="dsh-tck")
-    suite = SubElement(root, "testsuite", totals, name=one_line(f"dsh-tck {report.suite} {report.revision}"))
+    cases = list(_named_apart(_cases(report)))
+    tags = Counter(case.tag for case in cases)
+    totals = {
+        "tests": str(len(cases)),
+        "failures": str(tags["failure"]),
+        "errors": str(tags["error"]),
+        "time": f"{report.seconds:.3f}",
+    }
+    root = Element("testsuites", totals, name="dsh-tck")  # Jenkins' schema allows no `skipped` here
+    suite_name = one_line(f"dsh-tck {report.suite}")
+    suite = SubElement(root, "testsuite", totals, name=suite_name, skipped=str(tags["skipped"]))
     properties = SubElement(suite, "properties")
     facts = {"subject": report.subject, "revision": report.revision, "verdict": report.verdict}
     for name, value in (facts | ({"gate": report.gate} if report.gate else {})).items():
@@ -72,7 +92,9 @@ def render(report: Report) -> str:
     for case in cases:
         element = SubElement(suite, "testcase", classname=one_line(case.area), name=one_line(case.name))
         if case.tag:
-            SubElement(element, case.tag, message=one_line(case.message)).text = visible(case.text)
+            message = one_line(case.message)
+            body = f"{message}\n\n{visible(case.text)}" if case.text else message
+            SubElement(element, case.tag, message=message).text = body
     undeclared = [f"Not in the spec: {name}" for name in report.undeclared]
     SubElement(suite, "system-out").text = "\n".join(map(one_line, [*report.notes, *undeclared]))
     indent(root)
