@@ -26,6 +26,7 @@ RUN_VARIABLE = "TCK_RUN_ID"
 
 _READ_BYTES = 1 << 16
 _PIECE_POLL_SECONDS = 0.001
+_FIFO_POLL_SECONDS = 0.05
 _ROOM_BYTES = 1 << 20
 
 
@@ -61,6 +62,16 @@ async def read_some(descriptor: int) -> bytes:
             return os.read(descriptor, _READ_BYTES)
 
 
+def _unread_bytes(writing_end: int) -> int:
+    """Linux counts them for the ioctl, macOS in the size, and each gives 0 for the other.
+
+    The reading end would tell on both, but whoever holds it never gets EPIPE.
+    """
+    count = array.array("i", [0])
+    fcntl.ioctl(writing_end, termios.FIONREAD, count)
+    return max(count[0], os.fstat(writing_end).st_size)
+
+
 class NamedPipe:
     """The kit holds both ends at first, so that it does not read as closed before a command opens it."""
 
@@ -70,7 +81,12 @@ class NamedPipe:
         self._writing = path.open("wb")
 
     async def read(self) -> bytes:
-        return await read_some(self._reading)
+        """macOS sends no event when the last writer of a named pipe leaves, so this also looks unasked."""
+        while True:
+            with anyio.move_on_after(_FIFO_POLL_SECONDS):
+                await anyio.wait_readable(self._reading)
+            with suppress(BlockingIOError):
+                return os.read(self._reading, _READ_BYTES)
 
     def stop_writing(self) -> None:
         self._writing.close()
@@ -134,8 +150,8 @@ class Process:
                     return
 
     async def _deliver(self, data: bytes, apart: bool, on_progress: Callable[[], None]) -> None:
-        descriptor, unread, rest = self._stdin.fileno(), array.array("i", [0]), memoryview(data)
-        while apart and fcntl.ioctl(descriptor, termios.FIONREAD, unread) == 0 and unread[0]:
+        descriptor, rest = self._stdin.fileno(), memoryview(data)
+        while apart and _unread_bytes(descriptor):
             await anyio.sleep(_PIECE_POLL_SECONDS)  # nothing signals that a pipe has been emptied
         while rest:
             try:
