@@ -29,34 +29,65 @@ runs:
         python-version: "3.12"
         update-environment: false # the server may need the job's own Python
 
-    - id: install
-      name: Install dsh-tck
+    # Outside GitHub's own images, that Python finds libpython only through LD_LIBRARY_PATH. The kit's
+    # `python` sets the variable for its own start and then puts the job's back, so no child inherits it.
+    - id: kit
+      name: Make an environment for dsh-tck
       shell: bash
       env:
         KIT_PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         kit="$(mktemp -d "$RUNNER_TEMP/dsh-tck.XXXXXX")"
-        "$KIT_PYTHON" -m venv "$kit"
-        "$kit/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
-        echo "bin=$kit/bin" >> "$GITHUB_OUTPUT"
+        echo "home=$kit" >> "$GITHUB_OUTPUT"
+        libraries="$(dirname "$(dirname "$KIT_PYTHON")")/lib"
+        LD_LIBRARY_PATH="$libraries" "$KIT_PYTHON" -I -m venv --without-pip "$kit"
+        if [ "$RUNNER_OS" = Linux ]; then
+          rm "$kit/bin/python"
+          cat > "$kit/bin/python" <<END
+        #!$BASH
+        export KIT_JOB_LIBRARIES="\$LD_LIBRARY_PATH"
+        export LD_LIBRARY_PATH=$(printf %q "$libraries")"\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
+        exec -a "\$0" $(printf %q "$KIT_PYTHON") "\$@"
+        END
+          chmod +x "$kit/bin/python"
+          packages=("$kit"/lib/python*/site-packages)
+          echo 'import job_libraries' > "${packages[0]}/job_libraries.pth"
+          cat > "${packages[0]}/job_libraries.py" <<END
+        import os
+        del os.environ["LD_LIBRARY_PATH"]
+        if libraries := os.environ.pop("KIT_JOB_LIBRARIES"):
+            os.environ["LD_LIBRARY_PATH"] = libraries
+        END
+        fi
+        mkdir "$kit/commands" # for the server's PATH, which must not gain a Python
+        ln -s ../bin/dsh-tck ../bin/dsh-ref "$kit/commands"
+
+    - name: Install dsh-tck
+      shell: bash
+      env:
+        KIT_HOME: ${{ steps.kit.outputs.home }}
+      run: |
+        unset PYTHONHOME PYTHONPATH # they are for the job's own Python
+        "$KIT_HOME/bin/python" -m ensurepip > /dev/null
+        "$KIT_HOME/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
 
     - id: run
       name: Run dsh-tck
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
-        KIT_BIN: ${{ steps.install.outputs.bin }}
+        KIT_HOME: ${{ steps.kit.outputs.home }}
         KIT_COMMAND: ${{ inputs.command }}
         KIT_OPTIONS: ${{ inputs.options }}
       run: |
         reports="$(mktemp -d "$RUNNER_TEMP/dsh-tck-reports.XXXXXX")"
         echo "reports=$reports" >> "$GITHUB_OUTPUT"
         status=0
-        PATH="$PATH:$KIT_BIN" "$KIT_BIN/python" -I -c '
+        PATH="$PATH:$KIT_HOME/commands" "$KIT_HOME/bin/python" -I -c '
         import os, shlex, sys
         options, command = (shlex.split(os.environ.pop(name)) for name in ("KIT_OPTIONS", "KIT_COMMAND"))
-        os.execv(sys.argv[1], [*sys.argv[1:], *options, "--", *command])
-        ' "$KIT_BIN/dsh-tck" run --json "$reports/report.json" --junit "$reports/junit.xml" \
+        os.execv(sys.executable, [sys.executable, "-I", "-m", "dsh_tck", *sys.argv[1:], *options, "--", *command])
+        ' run --json "$reports/report.json" --junit "$reports/junit.xml" \
           --markdown "$reports/summary.md" --html "$reports/report.html" || status=$?
         if [ -f "$reports/summary.md" ]; then cat "$reports/summary.md" >> "$GITHUB_STEP_SUMMARY"; fi
         exit "$status"
