@@ -12,6 +12,9 @@ from typing import Any, Literal, TypeVar
 from dsh_fake_llm.pool import Pool
 from dsh_fake_llm.script import ToolCall
 
+CHAT_PATH = "/chat/completions"
+MESSAGES_PATH = "/messages"
+COUNT_TOKENS_PATH = "/messages/count_tokens"
 MAX_PARSED_BYTES = 80 << 20
 _SURELY_SMALL_BYTES = 200_000
 _BYTES_PER_VALUE = 100
@@ -19,6 +22,7 @@ _WORTH_SHARING_BYTES = 256
 _SESSION_LOG = "dsh_session_log"  # the whole log again in each request, failed attempts included
 
 T = TypeVar("T")
+Api = Literal["chat", "messages"]
 Role = Literal["system", "user", "assistant", "tool"]
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -46,6 +50,7 @@ class Message:
     calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
     images: int = 0
+    """Inline or uploaded."""
 
     @property
     def text(self) -> str:
@@ -60,7 +65,7 @@ class Tool:
 
 @dataclass(frozen=True)
 class Request:
-    api: Literal["chat", "messages"]
+    api: Api
     path: str
     headers: Mapping[str, str]
     """Names are in lower case."""
@@ -75,7 +80,15 @@ class Request:
 
 def read_head(path: str, headers: Mapping[str, str]) -> Request:
     key = headers.get("x-api-key") or headers.get("authorization", "").rpartition(" ")[2] or None
-    return Request("messages" if path.endswith("/messages") else "chat", path, headers, key=key)
+    return Request(_api_of(path, headers), path, headers, key=key)
+
+
+def _api_of(path: str, headers: Mapping[str, str]) -> Api:
+    """Both APIs have /files and /models, so there a header decides."""
+    if path.endswith(CHAT_PATH):
+        return "chat"
+    is_messages = path.endswith((MESSAGES_PATH, COUNT_TOKENS_PATH)) or "anthropic-version" in headers
+    return "messages" if is_messages else "chat"
 
 
 def read_body(head: Request, content: bytes | bytearray, pool: Pool) -> Request:
@@ -177,7 +190,7 @@ def _view(role: Role, blocks: list[dict[str, Any]], call_id: str | None = None) 
         reasoning="".join(_text(block, "thinking") for block in _of_type(blocks, "thinking")),
         calls=tuple(map(_tool_use, _of_type(blocks, "tool_use"))),
         call_id=call_id,
-        images=len(_of_type(blocks, "image", "image_url")),
+        images=len(_of_type(blocks, "image", "image_url", "file")),
     )
 
 

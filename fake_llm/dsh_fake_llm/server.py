@@ -16,18 +16,22 @@ from anyio.abc import TaskGroup
 from dsh_fake_llm.binding import Binder, Binding, filler, refusal
 from dsh_fake_llm.connection import Buffered, Connection, HungUp
 from dsh_fake_llm.exchange import Exchange, Record, State
-from dsh_fake_llm.request import InvalidRequest, affordable_size, read_body, read_head
+from dsh_fake_llm.request import (
+    CHAT_PATH,
+    COUNT_TOKENS_PATH,
+    MESSAGES_PATH,
+    InvalidRequest,
+    affordable_size,
+    read_body,
+    read_head,
+)
 from dsh_fake_llm.response import Response, json_response, render
-from dsh_fake_llm.script import Script
+from dsh_fake_llm.script import Reply, Script, Status
+from dsh_fake_llm.services import NotFound, Services, count_tokens
 from dsh_fake_llm.shape import Shapes
 
 MAX_CONNECTIONS = 2048
-_MODEL_PATHS = ("/chat/completions", "/messages")
 _APIS = "POST /chat/completions or POST /v1/messages"
-_MODEL_LIST = {
-    "object": "list",
-    "data": [{"id": "fake", "object": "model", "created": 1, "owned_by": "fake"}],
-}
 _RESETS = ("reset", "reset-before")
 _ACCEPT_RETRY_SECONDS = 0.05
 
@@ -39,6 +43,7 @@ class FakeLLM:
         self.url = url
         self._on_change = on_change or (lambda exchange: None)
         self._binder = Binder()
+        self._services = Services()
         self._record = Record()
         self._buffered = Buffered()
         self._clients: set[socket.socket] = set()
@@ -96,17 +101,21 @@ class FakeLLM:
                 path, {name.decode(): value.decode("latin-1") for name, value in head.headers}
             )
             content = await connection.read_body()
-            if head.method == b"GET" and path.endswith("/models"):
-                return filler(request, "side"), json_response(_MODEL_LIST)
+            if answer := self._services.answer(head.method.decode(), request, content):
+                return filler(request, "side"), json_response(answer)
             if head.method != b"POST":
                 raise InvalidRequest(f"expected {_APIS}, got {head.method.decode():.20} {path:.200}", 404)
-            if not path.endswith(_MODEL_PATHS):
+            if not path.endswith((CHAT_PATH, MESSAGES_PATH, COUNT_TOKENS_PATH)):
                 problem = f"this API is not one that the fake speaks: POST {path:.200}; use {_APIS}"
                 return refusal(request, "unsupported", problem, 404), None
             self._record.make_room(affordable_size(content))
             request = read_body(request, content, self._record.pool)
         except InvalidRequest as error:
             return refusal(request, "invalid", str(error), error.status), None
+        except NotFound as error:
+            return Binding(Exchange(request, "side", Reply(fault=Status(404, f"fake LLM: {error}")))), None
+        if path.endswith(COUNT_TOKENS_PATH):
+            return filler(request, "side"), json_response(count_tokens(request))
         return self._binder.bind(request), None
 
     async def _play(self, connection: Connection, exchange: Exchange, response: Response) -> None:

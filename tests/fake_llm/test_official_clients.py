@@ -16,6 +16,7 @@ CONTENT = {
     "calls": [ToolCall("bash", {"command": "écho"}, fragments=3), ToolCall("read", {"n": 1}, "mine", 2)],
     "usage": Usage(3, 5),
 }
+IMAGE = ("点.png", b"\x89PNG\r\n\r\n--\xff\r\n", "image/png")
 DELIVERIES = [
     {},
     {"split": 1},
@@ -34,11 +35,16 @@ async def chat(fake):
 
 
 @pytest.fixture
-async def messages(fake):
+async def anthropic_client(fake):
     direct = anthropic.DefaultAsyncHttpxClient(trust_env=False, verify=False)
     options = {"base_url": fake.url, "api_key": "k", "max_retries": 0, "http_client": direct}
     async with anthropic.AsyncAnthropic(**options) as client:
-        yield client.messages
+        yield client
+
+
+@pytest.fixture
+def messages(anthropic_client):
+    return anthropic_client.messages
 
 
 @pytest.mark.parametrize("delivery", [*DELIVERIES, None], ids=str)
@@ -106,6 +112,47 @@ async def test_both_raise_errors(fake, chat, messages, fault, text):
         [event async for event in await messages.create(**REQUEST, stream=True)]
 
 
-async def test_openai_lists_models(fake, chat):
-    assert [model.id async for model in chat.models.list()] == ["fake"]
-    assert fake.exchanges[0].kind == "side"
+def checked(answer):
+    """The clients build their objects without validating them."""
+    return type(answer).model_validate(answer.to_dict())
+
+
+async def test_both_list_models_and_find_any(fake, chat, anthropic_client):
+    for client in (chat, anthropic_client):
+        assert [checked(model).id async for model in client.models.list()] == ["fake"]
+        assert checked(await client.models.retrieve("org/a model")).id == "org/a model"
+    assert {(exchange.kind, exchange.problem) for exchange in fake.exchanges} == {("side", "")}
+
+
+async def test_counting_tokens_uses_up_no_reply(fake, anthropic_client):
+    script = fake.add(Script(PROMPT, [Reply("a")]))
+    short = await anthropic_client.messages.count_tokens(model="m", messages=ASK["messages"])
+    long = await anthropic_client.beta.messages.count_tokens(
+        model="m", messages=ASK["messages"], system=PROMPT
+    )
+    assert 0 < checked(short).input_tokens < long.input_tokens
+    assert script.unused == script.replies
+
+
+async def test_openai_keeps_a_file_until_it_is_deleted(chat):
+    lifetime = {"anchor": "created_at", "seconds": 3600}
+    file = checked(await chat.files.create(file=IMAGE, purpose="vision", expires_after=lifetime))
+    assert (file.filename, file.bytes, file.purpose) == (IMAGE[0], len(IMAGE[1]), "vision")
+    assert file.expires_at == file.created_at + 3600
+    assert checked(await chat.files.wait_for_processing(file.id)) == file
+    assert [each.id async for each in chat.files.list()] == [file.id]
+    assert checked(await chat.files.delete(file.id)).deleted
+    with pytest.raises(openai.NotFoundError, match=file.id):
+        await chat.files.retrieve(file.id)
+
+
+async def test_anthropic_keeps_a_file_until_it_is_deleted(fake, anthropic_client):
+    files = anthropic_client.files
+    file = checked(await files.upload(file=IMAGE))
+    assert (file.filename, file.size_bytes, file.mime_type) == (IMAGE[0], len(IMAGE[1]), IMAGE[2])
+    assert checked(await files.retrieve_metadata(file.id)) == file
+    assert [each.id async for each in anthropic_client.beta.files.list()] == [file.id]
+    assert checked(await files.delete(file.id)).type == "file_deleted"
+    with pytest.raises(anthropic.NotFoundError, match=file.id):
+        await files.delete(file.id)
+    assert {(exchange.kind, exchange.problem) for exchange in fake.exchanges} == {("side", "")}
