@@ -21,3 +21,8 @@ class ClientTest(unittest.TestCase):
     def test_an_empty_account(self):
         with self.assertRaisesRegex(TurnFailed, "QUOTA"):
             self.client.ask("Spend my last cent.")
+
+    def test_a_prompt_that_the_script_lacks(self):
+        self.client.ask("What is the capital of France?")
+        with self.assertRaisesRegex(TurnFailed, "INVALID_REQUEST"):
+            self.client.ask("And of Spain?")

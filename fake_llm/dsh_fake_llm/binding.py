@@ -5,7 +5,6 @@
 - No history, however mangled, gets the same tool calls without end.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
@@ -13,6 +12,7 @@ from itertools import count, islice
 from dsh_fake_llm import side
 from dsh_fake_llm.exchange import Exchange, Kind
 from dsh_fake_llm.matching import Match, Prompts
+from dsh_fake_llm.notices import calls_in, is_delegated
 from dsh_fake_llm.progress import (
     MAX_RESENDS,
     Attempts,
@@ -25,10 +25,11 @@ from dsh_fake_llm.progress import (
 from dsh_fake_llm.request import Message, Request
 from dsh_fake_llm.script import Reply, Script, Status
 from dsh_fake_llm.shape import Shape, Shapes
+from dsh_fake_llm.turns import last_user_text
 
 FILLER_TEXT = "Noted."
-_FILLER = Reply(FILLER_TEXT)
-_MAX_QUOTES = 32  # judging each takes a pass over the history
+FILLER = Reply(FILLER_TEXT)
+MAX_QUOTES = 32  # judging each takes a pass over the history
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def refusal(request: Request, kind: Kind, problem: str, status: int = 400) -> Bi
 
 
 def filler(request: Request, kind: Kind, problem: str = "") -> Binding:
-    return Binding(Exchange(request, kind, _FILLER, problem=problem))
+    return Binding(Exchange(request, kind, FILLER, problem=problem))
 
 
 class Binder:
@@ -72,7 +73,7 @@ class Binder:
     def bind(self, request: Request) -> Binding:
         self._has_seen_tools |= bool(request.tools)
         messages, quote = request.messages, None
-        for match in islice(self._prompts.matches(messages), _MAX_QUOTES):
+        for match in islice(self._prompts.matches(messages), MAX_QUOTES):
             if not self._is_quote(match, messages):
                 return self._bind_to_prompt(request, match)
             quote = quote or match
@@ -98,8 +99,10 @@ class Binder:
         before, after = messages[: match.position], messages[match.position :]
         if progress.number in issuers(after):
             return False
-        if (script.marker or progress.served_runs) and _was_delegated(script, before):
+        if (script.marker or progress.served_runs) and is_delegated(script, calls_in(before)):
             return True
+        if script.is_partial:
+            return False
         earlier = self._prompts.matches(before)
         if not script.marker:  # a short text turns up by chance, but this server poses prompts verbatim
             return not match.starts_a_line and any(other.is_whole for other in earlier)
@@ -113,14 +116,14 @@ class Binder:
         progress, history = self._progress[match.script], request.messages[match.position :]
         problem = ""
         if match.rival is not None:
-            both = f"{_excerpt(match.script.prompt)} and {_excerpt(match.rival)}"
+            both = f"{excerpt(match.script.prompt)} and {excerpt(match.rival)}"
             problem = f"one message contains the prompts of two scripts: {both}"
         elif len(match.scripts) > 1:
             if chosen := self._choose_among_equal_prompts(request, match):
                 progress = chosen
             else:
                 problem = (
-                    f"{len(match.scripts)} scripts have the prompt {_excerpt(match.script.prompt)}, and the"
+                    f"{len(match.scripts)} scripts have the prompt {excerpt(match.script.prompt)}, and the"
                     " history does not say which is meant: send it once for each, in one session"
                 )
         return self._bind_to_script(request, history, progress, problem)
@@ -130,7 +133,7 @@ class Binder:
         messages = request.messages
         matches = self._prompts.matches(messages[: match.position + 1])
         same_text = (other for other in matches if other.scripts is match.scripts)
-        occurrences = islice(same_text, len(match.scripts) + _MAX_QUOTES)
+        occurrences = islice(same_text, len(match.scripts) + MAX_QUOTES)
         nth = max(1, sum(not self._is_quote(other, messages) for other in occurrences))
         if nth > len(match.scripts):
             return None
@@ -155,7 +158,7 @@ class Binder:
             or side.is_about_history(request, shape, history, run, step)
             or (not continued and side.is_about_prompt(shape, progress, self.known, self._offers_tools))
         ):
-            return Binding(Exchange(request, "side", _FILLER, script, shape=progress.run_of(shape).number))
+            return Binding(Exchange(request, "side", FILLER, script, shape=progress.run_of(shape).number))
         if ambiguity:
             return refusal(request, "ambiguous", ambiguity)
         return self._bind_to_step(request, shape, history, progress, run, step)
@@ -173,7 +176,7 @@ class Binder:
     ) -> Binding:
         script = progress.script
         if holds_reply(history) or not progress.steps:
-            return Binding(Exchange(request, "follow-up", _FILLER, script, 2, shape=run.number))
+            return Binding(Exchange(request, "follow-up", FILLER, script, 2, shape=run.number))
         attempts = progress.attempts(run, request, history, 1)
         attempts.count += 1
         first = progress.take_reply(1, 1)
@@ -193,7 +196,7 @@ class Binder:
         step: int,
     ) -> Binding:
         script = progress.script
-        exchange = Exchange(request, "follow-up", _FILLER, script, step, shape=run.number)
+        exchange = Exchange(request, "follow-up", FILLER, script, step, shape=run.number)
         attempts = progress.attempts(run, request, history, step)
         if step > len(progress.steps) or (attempts.count and self._was_woken(request, history, run, step)):
             return Binding(exchange)
@@ -203,32 +206,38 @@ class Binder:
             return Binding(
                 replace(exchange, problem=f"the history still lacks the tool calls of step {step}")
             )
+        return self._serve_step(request, shape, history, progress, run, step, attempts)
+
+    def _serve_step(
+        self,
+        request: Request,
+        shape: Shape,
+        history: Sequence[Message],
+        progress: Progress,
+        run: Run,
+        step: int,
+        attempts: Attempts,
+    ) -> Binding:
         attempts.count += 1
         reply = progress.take_reply(step, attempts.count)
         run.note(request, shape, history, step, reply)
         calls = tuple(progress.issue(run, call, step) for call in reply.calls)
-        exchange = replace(exchange, kind="scripted", reply=reply, attempt=attempts.count, calls=calls)
+        exchange = Exchange(
+            request, "scripted", reply, progress.script, step, attempts.count, calls, shape=run.number
+        )
         return Binding(exchange, attempts)
 
     def _was_woken(self, request: Request, history: Sequence[Message], run: Run, step: int) -> bool:
         """A retry repeats its request. With a notice added, a child has started a turn after the failure."""
         has_notice = closing_user_blocks(history) > run.closing_blocks.get(step, 0)
-        return has_notice and any(_was_delegated(script, request.messages) for script in self._progress)
-
-
-def _was_delegated(script: Script, messages: Sequence[Message]) -> bool:
-    """Whether this conversation handed the prompt to a tool, which makes it a child's."""
-    escaped = [json.dumps(script.marker or script.prompt, ensure_ascii=flag)[1:-1] for flag in (False, True)]
-    calls = (call for message in messages for call in message.calls)
-    return any(spelling in call.raw_arguments for call in calls for spelling in escaped)
+        return has_notice and any(is_delegated(each, calls_in(request.messages)) for each in self._progress)
 
 
 def _describe_unmatched(request: Request) -> str:
-    texts = [message.text for message in request.messages if message.role == "user"]
-    if not texts:
+    if (last := last_user_text(request.messages)) is None:
         return "the request has no user message"
-    return f"no script's prompt is in the user messages; the last is {_excerpt(texts[-1])}"
+    return f"no script's prompt is in the user messages; the last is {excerpt(last)}"
 
 
-def _excerpt(text: str, limit: int = 80) -> str:
+def excerpt(text: str, limit: int = 80) -> str:
     return repr(text if len(text) <= limit else f"{text[:limit]}...")

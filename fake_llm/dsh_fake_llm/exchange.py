@@ -30,6 +30,8 @@ class Exchange:
     problem: str = ""
     shape: int = 0
     """Equal for requests of one script that have the same shape. 0 without a script."""
+    doubt: str = ""
+    """A guess that a strict fake made to answer it, and how to settle the guess."""
     state: State = "open"
     time: float = field(default_factory=time.monotonic)
     ended: float | None = None

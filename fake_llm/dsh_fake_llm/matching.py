@@ -5,6 +5,7 @@ context beside a prompt. In a run, a marker or a whole block outranks text that 
 """
 
 import itertools
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,11 @@ def markers_in(text: str) -> list[str]:
     return _MARKER.findall(text)
 
 
+def json_spellings(text: str) -> list[str]:
+    """The text as it stands between the quotes of a JSON string."""
+    return [json.dumps(text, ensure_ascii=flag)[1:-1] for flag in (False, True)]
+
+
 @dataclass(frozen=True)
 class Match:
     scripts: Sequence[Script]
@@ -42,6 +48,22 @@ class Match:
     @property
     def is_whole(self) -> bool:
         return self.block == self.script.prompt
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether the block can mean no other prompt."""
+        script = self.script
+        return bool(script.marker) or script.is_partial or self.block.strip() == script.prompt.strip()
+
+    @property
+    def is_posed(self) -> bool:
+        """Whether any text around the prompt looks like a server's wrapping, and not like a longer prompt."""
+        if self.is_certain:
+            return True
+        prompt = re.escape(self.script.prompt)
+        set_apart = rf"(?:^|[>:\]\uff1a])[ \t]*{prompt}[ \t\r]*(?:$|<)"
+        joined_on = rf"\A{prompt}[A-Z\[]"  # some servers join blocks with no separator
+        return re.search(f"{set_apart}|{joined_on}", self.block, re.MULTILINE) is not None
 
     @property
     def starts_a_line(self) -> bool:
@@ -93,14 +115,14 @@ class Prompts:
                     yield Match((script,), position, block)
 
     def _contained(self, position: int, block: str) -> Iterator[Match]:
-        found = [prompt for prompt in self._by_text if prompt.strip() and _holds_words(block, prompt)]
+        found = [prompt for prompt in self._by_text if prompt.strip() and holds_words(block, prompt)]
         if found:
             longest = max(found, key=len)
             rival = next((prompt for prompt in found if prompt not in longest), None)
             yield Match(self._by_text[longest], position, block, rival)
 
 
-def _holds_words(block: str, prompt: str) -> bool:
+def holds_words(block: str, prompt: str) -> bool:
     """Whether the block contains the prompt, other than as `hi` is in `this`."""
     if prompt not in block:
         return False

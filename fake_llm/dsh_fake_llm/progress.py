@@ -9,6 +9,7 @@ Each shape of request has its own run through the script, so that none uses up t
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from dsh_fake_llm.request import Message, Request
 from dsh_fake_llm.script import Reply, Script, Status, ToolCall
@@ -20,6 +21,9 @@ _MAX_SHAPES = 64
 _TOO_LONG_STATUSES = (400, 413)
 _ISSUED_ID = re.compile(r"call_fake_(\d{1,9})_(\d{1,9})_(\d{1,12})")
 _SESSION_HEADER = re.compile(r"(session|conversation|thread)[-_]?id")
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 @dataclass
@@ -118,14 +122,14 @@ class Progress:
     def attempts(self, run: Run, request: Request, history: Sequence[Message], step: int) -> Attempts:
         conversation = run.number
         if not self.script.marker:
-            session = [value for name, value in request.headers.items() if _SESSION_HEADER.search(name)]
+            session = session_of(request)
             for earlier in range(1, min(step, len(self.steps) + 1)):
                 self._attempts.pop((hash((run.number, *session, None)), earlier), None)
             latest_call = next((issued[0] for issued in _issued_ids(history)), None)
             conversation = hash((run.number, *session, latest_call))
-        if len(self._attempts) > _MAX_CONVERSATIONS:
-            del self._attempts[next(iter(self._attempts))]
-        return self._attempts.setdefault((conversation, step), Attempts())
+        attempts = self._attempts.get((conversation, step), Attempts())
+        remember(self._attempts, (conversation, step), attempts)
+        return attempts
 
     def take_reply(self, step: int, attempt: int) -> Reply:
         for position in self.steps[step - 1]:
@@ -157,6 +161,17 @@ class Progress:
 
     def _last(self, step: int) -> Reply:
         return self.script.replies[self.steps[step - 1][-1]]
+
+
+def remember(entries: dict[K, V], key: K, value: V) -> None:
+    """Keeps something about a conversation, and forgets the oldest when there are too many."""
+    entries[key] = value
+    if len(entries) > _MAX_CONVERSATIONS:
+        del entries[next(iter(entries))]
+
+
+def session_of(request: Request) -> tuple[str, ...]:
+    return tuple(value for name, value in request.headers.items() if _SESSION_HEADER.search(name))
 
 
 def holds_reply(history: Sequence[Message]) -> bool:

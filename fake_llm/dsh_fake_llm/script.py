@@ -154,6 +154,8 @@ class Script:
 
     The answer that the server then shows tells which request was the conversation.
     """
+    is_partial: bool = False
+    """The prompt may be any part of what the user says. Only a strict fake asks for more than that."""
     exchanges: "list[Exchange]" = field(init=False, default_factory=list, repr=False)
     """Without side requests."""
     served: set[int] = field(init=False, default_factory=set, repr=False)

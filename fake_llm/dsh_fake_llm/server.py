@@ -29,6 +29,7 @@ from dsh_fake_llm.response import Response, json_response, render
 from dsh_fake_llm.script import Reply, Script, Status
 from dsh_fake_llm.services import NotFound, Services, count_tokens
 from dsh_fake_llm.shape import Shapes
+from dsh_fake_llm.strict import StrictBinder
 
 MAX_CONNECTIONS = 2048
 _APIS = "POST /chat/completions or POST /v1/messages"
@@ -39,10 +40,10 @@ _ACCEPT_RETRY_SECONDS = 0.05
 class FakeLLM:
     """A running endpoint. `serve` makes one."""
 
-    def __init__(self, url: str, on_change: Callable[[Exchange], None] | None) -> None:
+    def __init__(self, url: str, on_change: Callable[[Exchange], None] | None, binder: Binder) -> None:
         self.url = url
         self._on_change = on_change or (lambda exchange: None)
-        self._binder = Binder()
+        self._binder = binder
         self._services = Services()
         self._record = Record()
         self._buffered = Buffered()
@@ -179,11 +180,17 @@ async def _next_client(listener: socket.socket) -> socket.socket:
 
 
 @asynccontextmanager
-async def serve(on_change: Callable[[Exchange], None] | None = None, port: int = 0) -> AsyncIterator[FakeLLM]:
-    """Serves on loopback until the block is left, which closes every connection at once."""
+async def serve(
+    on_change: Callable[[Exchange], None] | None = None, port: int = 0, *, is_strict: bool = False
+) -> AsyncIterator[FakeLLM]:
+    """Serves on loopback until the block is left, which closes every connection at once.
+
+    What the scripts lack gets an error from a strict fake, and filler from any other.
+    """
+    binder = StrictBinder() if is_strict else Binder()
     with socket.create_server(("127.0.0.1", port), backlog=MAX_CONNECTIONS) as listener:
         listener.setblocking(False)
-        fake = FakeLLM(f"http://127.0.0.1:{listener.getsockname()[1]}", on_change)
+        fake = FakeLLM(f"http://127.0.0.1:{listener.getsockname()[1]}", on_change, binder)
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(fake._accept, listener, tasks)

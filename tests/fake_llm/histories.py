@@ -10,9 +10,9 @@ DONE = Reply("done")
 
 
 class Model:
-    def __init__(self, marked=False):
+    def __init__(self, marked=False, binder=Binder):
         self.marked = marked
-        self._binder = Binder()
+        self._binder = binder()
 
     def add(self, prompt, *replies, **options):
         marker = new_marker() if self.marked else None
@@ -23,8 +23,8 @@ class Model:
     def expect(self, shapes):
         self._binder.known = shapes
 
-    def ask(self, *messages, tools=TOOLS, max_tokens=100, session=None, model="big"):
-        headers = {"x-session-id": session} if session else {}
+    def ask(self, *messages, tools=TOOLS, max_tokens=100, session=None, model="big", headers=()):
+        headers = dict(headers) | ({"x-session-id": session} if session else {})
         request = Request(
             "chat", "/", headers, model=model, max_tokens=max_tokens, messages=messages, tools=tools
         )

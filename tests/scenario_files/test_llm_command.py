@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx
 import psutil
@@ -41,10 +42,15 @@ def start(folder):
 def ask(url, text):
     body = {"model": "m", "messages": [{"role": "user", "content": text}]}
     response = httpx.post(f"{url}/chat/completions", json=body, trust_env=False, timeout=60)
+    if response.is_error:
+        return f"{response.status_code} {response.json()['error']['message']}"
     return response.json()["choices"][0]["message"]["content"]
 
 
-@pytest.mark.parametrize(("text", "answer", "code"), [("Ping", "no", 0), ("Pong\x1b", "Noted.", 1)])
+@pytest.mark.parametrize(
+    ("text", "answer", "code"),
+    [("Ping", "no", 0), ("Pong\x1b", "400 fake LLM: no script has this prompt: 'Pong\\x1b'", 1)],
+)
 def test_alone_it_prints_its_url_and_reports_strays(start, text, answer, code):
     process = start()
     assert ask(process.stdout.readline().strip(), text) == answer
@@ -59,6 +65,35 @@ def test_a_server_reaches_the_fake(folder):
     env = ["--env", f"DSH_HOME={folder}"]
     done = kit("llm", *env, "script.yaml", "--", *REFERENCE, "--profile", "headless", "Ping", cwd=folder)
     assert (done.returncode, done.stdout) == (0, "no\n")
+
+
+def test_a_prompt_that_the_script_lacks_fails_the_turn_at_once(folder):
+    done = kit("llm", "script.yaml", "--", *REFERENCE, "--profile", "headless", "Pong", cwd=folder)
+    assert (done.returncode, done.stdout) == (1, "\n")
+    assert done.stderr.count("dsh-tck llm: unmatched request: no script has this prompt: 'Pong'") == 1
+    assert "dsh: INVALID_REQUEST" in done.stderr
+
+
+def test_a_guess_is_noted_once_and_the_script_can_settle_it(folder, start):
+    more = "- {prompt: capital, partial: true, replies: [Paris]}\nside_requests: [Name this chat]\n"
+    (folder / "script.yaml").write_text(SCRIPT + more)
+    process = start()
+    url = process.stdout.readline().strip()
+    texts = "Task: Ping", "Task: Ping", "Its capital is?", "Name this chat"
+    assert [ask(url, text) for text in texts] == ["no", "no", "Paris", "Noted."]
+    process.terminate()
+    (note,) = process.communicate()[1].splitlines()
+    assert note.startswith("dsh-tck llm: note: took 'Task: Ping' for the prompt 'Ping'")
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_the_home_is_a_throwaway_unless_one_is_given(folder, is_given):
+    env = os.environ | {"DSH_HOME": str(folder) if is_given else ""}
+    command = 'touch "$DSH_HOME/log" && echo "$DSH_HOME"'
+    home = Path(kit("llm", "script.yaml", "--", "sh", "-c", command, cwd=folder, env=env).stdout.strip())
+    assert home.is_absolute()
+    assert (home == folder, home.exists()) == (is_given, is_given)
 
 
 def test_streams_and_exit_code_are_the_commands_own(folder):
@@ -114,4 +149,4 @@ def test_the_example_of_a_clients_test(tmp_path):
         command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert "Ran 2 tests" in done.stderr
+    assert "Ran 3 tests" in done.stderr

@@ -23,9 +23,9 @@ def llm_command(port: int, env: tuple[str, ...], script: Path, command: tuple[st
     """Serve the fake LLM, on its own or around one command."""
     from dsh_tck.api import standalone_llm
 
-    scripts = standalone_llm.load_scripts(script)
+    file = standalone_llm.load_scripts(script)
     if command:
-        standalone_llm.become(command, parse_env(env), scripts, port)
+        standalone_llm.become(command, parse_env(env), file, port)
     if env:
         raise click.UsageError("--env needs a command after --")
-    sys.exit(0 if standalone_llm.serve_until_signal(scripts, port) else 1)
+    sys.exit(0 if standalone_llm.serve_until_signal(file, port) else 1)

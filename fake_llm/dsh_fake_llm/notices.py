@@ -1,0 +1,46 @@
+"""Tells a server's notice that a child or a job has ended from a new prompt. Both are user messages."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from dsh_fake_llm.matching import holds_words, json_spellings
+from dsh_fake_llm.request import Message
+from dsh_fake_llm.script import Script, ToolCall
+
+# An id such as `bash-1`, a UUID or a run of hex digits, but no part of a path or a file name.
+_HANDLE = re.compile(
+    r"(?<![\w./-])(?=[\w-]*\d)(?:[a-zA-Z\d]+(?:[-_][a-zA-Z\d]+)+|[a-f\d]{12,})(?![\w/-]|\.\w)"
+)
+_MAX_RECEIPT_CHARS = 300
+
+
+def calls_in(messages: Iterable[Message]) -> list[ToolCall]:
+    return [call for message in messages for call in message.calls]
+
+
+def is_delegated(script: Script, calls: Iterable[ToolCall]) -> bool:
+    """Whether one of these calls hands the prompt to a tool, which makes it a child's."""
+    escaped = json_spellings(script.marker or script.prompt)
+    return any(spelling in call.raw_arguments for call in calls for spelling in escaped)
+
+
+def is_notice(text: str, messages: Sequence[Message], scripts: Iterable[Script]) -> bool:
+    """Whether the text names work that this conversation left running, or brings a child's answer."""
+    results = [message.text for message in messages if message.role == "tool"]
+    if any(holds_words(text, handle) for result in results for handle in _handles_in(result)):
+        return True
+    calls = calls_in(messages)
+    answers = (
+        reply.full_text for script in scripts if is_delegated(script, calls) for reply in script.replies[-1:]
+    )
+    return any(
+        answer and holds_words(text, answer) and not any(answer in result for result in results)
+        for answer in answers
+    )
+
+
+def _handles_in(result: str) -> list[str]:
+    """A tool that leaves work running answers with one short sentence, which gives the work an id."""
+    sentence = result.strip()
+    is_receipt = len(sentence) <= _MAX_RECEIPT_CHARS and " " in sentence and "\n" not in sentence
+    return _HANDLE.findall(sentence) if is_receipt else []
