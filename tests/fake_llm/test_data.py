@@ -69,10 +69,12 @@ def test_schema_manual_and_classes_have_the_same_members(name, kind):
     assert members <= set(re.findall(r"`(\w+)`", MANUAL.read_text(encoding="utf-8")))
 
 
-def test_the_schema_and_the_manuals_example_are_valid():
+def test_the_schema_and_the_manuals_examples_are_valid():
     Draft202012Validator.check_schema(script_schema())
-    (example,) = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
-    VALIDATOR.validate(yaml.safe_load(example))
+    examples = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
+    assert examples
+    for example in examples:
+        VALIDATOR.validate(yaml.safe_load(example))
 
 
 @pytest.mark.parametrize("members", [{"split": 0}, {"times": 0}, {"hold_after": -1}])
