@@ -15,11 +15,6 @@ SAY_PARTIAL = "give that script `partial: true`"
 _NAME_SIDE_REQUESTS = "name a text or the model of each side request under `side_requests`"
 
 
-def is_official(request: Request) -> bool:
-    """The official runtimes add context to prompts, and name the session on its side requests too."""
-    return "x-deepseek-harness-user-id" in request.headers
-
-
 def about_filler(request: Request) -> str:
     text = excerpt(last_user_text(request.messages) or "")
     return f"took {text} for a side request, and sent filler; {_NAME_SIDE_REQUESTS}"
@@ -33,7 +28,8 @@ def about_reply(exchange: Exchange, match: Match, progress: Progress, scripts: I
         return f"took {excerpt(match.block)} for the prompt {prompt}; if so, {SAY_PARTIAL}"
     history = request.messages[match.position :]
     last = next(reversed(closing_blocks(history)), match.block)
-    may_have_context = script.is_partial or is_official(request) or follows_an_answer(history)
+    # In a session that is named, the fake would have seen an earlier prompt that went unanswered.
+    may_have_context = script.is_partial or session_of(request) or follows_an_answer(history)
     if not may_have_context and last not in match.block and last != IMAGE:
         return f"took {excerpt(last)} for context of the prompt {prompt}; if so, {SAY_PARTIAL}"
     if len(progress.served_runs) > 1:

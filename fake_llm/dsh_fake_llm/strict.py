@@ -45,24 +45,25 @@ class StrictBinder(Binder):
         """By conversation: the number and the hash of the blocks that ended a request left with no answer."""
 
     def bind(self, request: Request) -> Binding:
-        if request.tools and doubts.is_official(request):
+        if request.tools and session_of(request):
             remember(self._sessions_with_tools, hash(session_of(request)), None)
         if side.is_named(request, self.known) or _COMPACTION_HEADER in request.headers:
             return filler(request, "side")
         messages = request.messages
         matches = list(islice(self._prompts.matches(messages), MAX_QUOTES))
-        posed = next((each for each in matches if each.is_posed and not self._is_quote(each, messages)), None)
+        unquoted = [each for each in matches if not self._is_quote(each, messages)]
+        posed = next((each for each in unquoted if each.is_posed), None)
         if not (request.tools or holds_reply(messages) or (posed and posed.is_whole)):
-            if doubts.is_official(request) and hash(session_of(request)) in self._sessions_with_tools:
+            if hash(session_of(request)) in self._sessions_with_tools:
                 return filler(request, "side")
             if self._is_about_a_prompt(request, matches, posed):
                 return _side_in_doubt(request)
-        if posed:
-            binding = self._bind_to_prompt(request, posed)
+        if match := posed or next(iter(unquoted), None):
+            binding = self._bind_to_prompt(request, match)
             exchange = binding.exchange
             if exchange.script and exchange.kind == "scripted":
                 progress = self._progress[exchange.script]
-                exchange.doubt = doubts.about_reply(exchange, posed, progress, self._progress)
+                exchange.doubt = doubts.about_reply(exchange, match, progress, self._progress)
             return binding
         if issuer := self._by_number.get(next(issuers(messages), 0)):  # compaction replaced the prompt
             return self._bind_to_script(request, messages, issuer)
@@ -154,7 +155,7 @@ def _is_about_history(
 
 
 def _holds_as_json(request: Request, script: Script) -> bool:
-    """As the last value of an object or array, which is how the official runtimes ask for a title."""
+    """As the last value of an object or array, which is one way to ask for a title."""
     texts = [message.text for message in request.messages if message.role == "user"]
     values = [f'"{spelling}"{end}' for spelling in json_spellings(script.prompt) for end in "]}"]
     return any(value in text for value in values for text in texts)

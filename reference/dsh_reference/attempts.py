@@ -50,7 +50,7 @@ async def attempt(settings: Settings, listener: Listener, session: Session, body
     on_chunk = packed.add if packed else emit_chunk
     reply = Reply(on_chunk)
     try:
-        await stream_reply(settings, body, reply, listener.keep_pace)
+        await stream_reply(settings, body, reply, listener.keep_pace, session.id)
     except ModelError as error:
         on_chunk({"type": "finish", "reason": {"kind": "error", "failure": failure_of(settings, error)}})
         if packed:

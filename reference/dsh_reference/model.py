@@ -27,11 +27,18 @@ STATUS_CODES = {401: "AUTH", 402: "QUOTA", 403: "AUTH", 408: "TIMEOUT", 429: "RA
 
 
 async def stream_reply(
-    settings: Settings, body: bytes, reply: Reply, keep_pace: Callable[[], Awaitable[None]]
+    settings: Settings,
+    body: bytes,
+    reply: Reply,
+    keep_pace: Callable[[], Awaitable[None]],
+    session_id: str = "",
 ) -> None:
     """Feeds `reply` to its end, or raises ModelError."""
     try:
-        async with new_client(settings) as client, aclosing(await post(client, settings, body)) as response:
+        async with (
+            new_client(settings) as client,
+            aclosing(await post(client, settings, body, session_id)) as response,
+        ):
             response.stream = watched = _WatchedBody(response, settings.stream_timeout)
             if not response.is_success:
                 raise await _status_error(response)

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import functools
+import hashlib
 import os
 import ssl
 from collections.abc import AsyncIterator
@@ -36,10 +37,12 @@ def new_client(settings: Settings) -> httpx.AsyncClient:
         raise ModelError("ENVIRONMENT", problem) from None
 
 
-async def post(client: httpx.AsyncClient, settings: Settings, body: bytes) -> httpx.Response:
+async def post(client: httpx.AsyncClient, settings: Settings, body: bytes, session_id: str) -> httpx.Response:
     base = urlsplit(settings.base_url)
     url = base._replace(path=f"{base.path}/chat/completions").geturl()
     headers = HEADERS | {"content-length": str(len(body))}
+    # A gateway may keep a session on one cache. An id can hold anything, so only its hash is sent.
+    headers["x-session-id"] = hashlib.sha256(session_id.encode(errors="surrogatepass")).hexdigest()[:32]
     if settings.api_key:
         headers["authorization"] = f"Bearer {settings.api_key}"
     try:

@@ -138,3 +138,13 @@ def test_the_fake_llm_holds_a_reply_until_this_thread_opens_the_gate(tmp_path):
             assert (process.poll(), len(llm.requests)) == (None, 1)
             gate.open()
             assert process.communicate()[0] == b"Hi.\n"
+
+
+def test_the_fake_llm_makes_up_no_answer_and_spares_the_users_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("DSH_HOME", raising=False)
+    with dsh_tck.fake_llm() as llm:
+        command = [*REFERENCE, "--profile", "headless", "Unscripted."]
+        done = subprocess.run(command, env=llm.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert (done.returncode, "no script has this prompt: 'Unscripted.'" in done.stderr) == (1, True)
+    assert list(tmp_path.iterdir()) == []

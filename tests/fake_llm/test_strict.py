@@ -9,7 +9,7 @@ from dsh_fake_llm.strict import MAX_UNFINISHED, StrictBinder
 from tests.fake_llm.histories import CALL, DONE, DOWN, TOOLS, Model, place, ran, said, system, user
 
 SYSTEM, TITLER = system("You are an agent that works here."), system("Ponle nombre.")
-OFFICIAL = {"x-deepseek-harness-user-id": "u", "x-deepseek-harness-session-id": "s"}
+OFFICIAL = {"x-deepseek-harness-session-id": "s"}
 REFUSED = Reply(fault=Status(400))
 DELEGATE = Reply(calls=[ToolCall("subagent", {"prompt": "Dig"})])
 
@@ -32,7 +32,7 @@ def title_request(prompt):
 
 @either_server
 @pytest.mark.parametrize("earlier_tools", [None, TOOLS, ()], ids=["first", "after-tools", "after-none"])
-@pytest.mark.parametrize("prompt", ["Other", "Ping pong", "Ping.", "Never Ping", "ping", ""])
+@pytest.mark.parametrize("prompt", ["Other", "Pings", "ping", ""])
 def test_a_prompt_that_no_script_has(model, prompt, earlier_tools, tools):
     model.add("Ping", DONE)
     if earlier_tools is not None:
@@ -41,13 +41,11 @@ def test_a_prompt_that_no_script_has(model, prompt, earlier_tools, tools):
 
 
 @either_server
-def test_a_prompt_that_only_quotes_a_scripted_one(model, tools):
+@pytest.mark.parametrize("prompt", ["Ping pong", "Never Ping", 'Translate "Ping"'])
+def test_a_first_prompt_that_contains_a_scripted_one_gets_its_script_and_a_note(model, prompt, tools):
     model.add("Ping", DONE)
-    for _ in range(2):
-        exchange = model.ask(SYSTEM, user('Translate "Ping"'), tools=tools)
-        assert_refused(exchange, 'Translate "Ping"')
-        assert "`partial: true`" in exchange.problem
-        model.ask(SYSTEM, user("Ping"), tools=tools)
+    exchange = model.ask(SYSTEM, user(prompt), tools=tools)
+    assert (exchange.reply, "`partial: true`" in exchange.doubt) == (DONE, True)
 
 
 @either_server

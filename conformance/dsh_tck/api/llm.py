@@ -1,6 +1,7 @@
 """The fake LLM for synchronous code."""
 
 import asyncio
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -53,26 +54,31 @@ def replies_of(prompt: str, replies: Sequence[str | Reply]) -> list[Reply]:
 class FakeModel:
     """A running model endpoint. `fake_llm` makes one."""
 
-    def __init__(self, portal: BlockingPortal, fake: FakeLLM) -> None:
-        self._portal, self._fake = portal, fake
+    def __init__(self, portal: BlockingPortal, fake: FakeLLM, home: str) -> None:
+        self._portal, self._fake, self._home = portal, fake, home
         self.url = fake.url
 
     @property
     def env(self) -> dict[str, str]:
         """A whole environment for a process: this one, less its credentials, pointed at the fake."""
-        return model_environment(self.url)
+        return model_environment(self.url, self._home)
 
     @property
     def requests(self) -> list[Request]:
         return [exchange.request for exchange in list(self._fake.exchanges)]
 
-    def script(self, prompt: str, *replies: str | Reply) -> Script:
-        """Answers this prompt with these replies, one for each model request of its turn."""
-        return self._portal.call(self._fake.add, Script(prompt, replies_of(prompt, replies)))
+    def script(self, prompt: str, *replies: str | Reply, partial: bool = False) -> Script:
+        """One reply for each model request of the turn. `partial`: the user may say more than that."""
+        script = Script(prompt, replies_of(prompt, replies), is_partial=partial)
+        return self._portal.call(self._fake.add, script)
 
 
 @contextmanager
 def fake_llm() -> Iterator[FakeModel]:
     """Serves chat completions and the Messages API on loopback until the block is left."""
-    with start_blocking_portal() as portal, entered(portal, dsh_fake_llm.serve()) as fake:
-        yield FakeModel(portal, fake)
+    with (
+        tempfile.TemporaryDirectory(prefix="dsh-tck-llm-", ignore_cleanup_errors=True) as home,
+        start_blocking_portal() as portal,
+        entered(portal, dsh_fake_llm.serve(is_strict=True)) as fake,
+    ):
+        yield FakeModel(portal, fake, home)

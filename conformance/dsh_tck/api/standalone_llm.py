@@ -19,6 +19,7 @@ import anyio
 from dsh_fake_llm import Exchange, Gate, Script, Shapes, reply_from_data, script_schema, serve
 from dsh_tck.config.yaml_file import read_yaml
 from dsh_tck.core.errors import UsageError, cannot_start
+from dsh_tck.core.secrets import Masker
 from dsh_tck.core.text import one_line
 from dsh_tck.core.wire import member
 from dsh_tck.drive.sandbox import model_environment
@@ -52,8 +53,9 @@ def load_scripts(path: Path) -> ScriptFile:
 
 
 def _tell(message: str) -> None:
+    masker = Masker({}, sys.argv, inherited=os.environ)  # the message quotes a prompt
     with suppress(OSError):  # a client may have closed the command's stderr
-        print(one_line(f"dsh-tck llm: {message}"), file=sys.stderr)
+        print(one_line(f"dsh-tck llm: {masker.text(message)}"), file=sys.stderr)
 
 
 class _Endpoint:
@@ -125,11 +127,9 @@ def become(command: Sequence[str], env: Mapping[str, str], file: ScriptFile, por
         sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     words = [word.replace("{llm_url}", url) for word in command]
     filled = {name: value.replace("{llm_url}", url) for name, value in env.items()}
-    # The user's own home would get the test's sessions, and its settings may name a real endpoint and key.
-    throwaway = {"DSH_HOME": os.environ.get("DSH_HOME") or home}
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, which a command would inherit
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execvpe(words[0], words, model_environment(url) | throwaway | filled)
+        os.execvpe(words[0], words, model_environment(url, home) | filled)
     except (OSError, ValueError) as error:
         raise cannot_start(command[0], error) from None

@@ -9,13 +9,17 @@ from dsh_tck.core.secrets import DUMMY_KEY, is_credential
 LOOPBACK = "127.0.0.1,localhost,::1"
 
 
-def model_environment(llm_url: str) -> dict[str, str]:
-    """The user's environment less its credentials, pointed at the fake."""
+def model_environment(llm_url: str, home: str) -> dict[str, str]:
+    """The user's environment less its credentials, pointed at the fake.
+
+    `home` stands in for `~/.dsh`, which would gain a test's sessions, and may name a real endpoint and key.
+    """
     env = {name: value for name, value in os.environ.items() if not is_credential(name, value)}
     exempt = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), LOOPBACK)))
     return env | {
         "DEEPSEEK_BASE_URL": llm_url,
         "DEEPSEEK_API_KEY": DUMMY_KEY,
+        "DSH_HOME": env.get("DSH_HOME") or home,
         "DSH_TELEMETRY_DISABLED": "1",
         "NO_PROXY": exempt,
         "no_proxy": exempt,
@@ -42,7 +46,7 @@ class Sandbox:
         for name, text in self._target.files.items():
             (self.home / name).parent.mkdir(parents=True, exist_ok=True)
             (self.home / name).write_text(self._fill(text, llm_url), encoding="utf-8")
-        env = model_environment(llm_url) | {
+        env = model_environment(llm_url, str(self.home)) | {
             "DSH_HOME": str(self.home),
             "DSH_SESSION_ROOT": str(self.sessions),
             "DSH_CWD": str(self.workspace),
