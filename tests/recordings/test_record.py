@@ -194,7 +194,7 @@ def test_a_pipe_is_written_and_stays(start, file):
 
 
 def test_a_kill_loses_no_unended_line(start, file):
-    process = start(["cat"])
+    process = start(python("import os, signal; os.write(1, os.read(0, 9)); " + SLEEP))
     process.stdin.write(b"half a li")
     process.stdin.flush()
     assert process.stdout.read(9) == b"half a li"
