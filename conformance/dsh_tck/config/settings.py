@@ -107,11 +107,8 @@ def _section_of(pyproject: Path) -> Document | None:
     if not pyproject.is_file():
         return None
     whole = read_toml(pyproject)
-    for prefix, table in (
-        ("", whole.data),
-        ("tool.", whole.data.get("tool")),
-        ("tools.", whole.data.get("tools")),
-    ):
+    tables = {"": whole.data, "tool.": whole.data.get("tool"), "tools.": whole.data.get("tools")}
+    for prefix, table in tables.items():
         for name in table if isinstance(table, dict) else ():
             if _NEARLY_THE_NAME.fullmatch(name) and prefix + name != "tool.dsh-tck":
                 raise whole.error((), f"[{prefix}{name}] is not read; did you mean [tool.dsh-tck]?")

@@ -41,8 +41,6 @@ class Target:
     @cached_property
     def masker(self) -> Masker:
         in_files = (pair for name, text in self.files.items() for pair in named_in_file(name, text))
-        named, words = (
-            [*named_in_value(dict(self.initialize)), *in_files],
-            (*self.command, "--", *self.overridden),
-        )
+        named = [*named_in_value(dict(self.initialize)), *in_files]
+        words = [*self.command, "--", *self.overridden]
         return Masker(self.env, words, named, inherited=os.environ)

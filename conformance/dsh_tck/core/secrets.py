@@ -162,7 +162,7 @@ class Masker:
         """In what a scenario has scripted, masks only the given secrets, so all machines store the same."""
         masker = copy.copy(self)
         masker._inherited = {known for known in self._inherited if "".join(known) not in scripted}
-        masker._scripted += "\n".join(scripted[start:end] for start, end in evident(scripted))
+        masker._scripted += "".join(f"{scripted[start:end]}\n" for start, end in evident(scripted))
         return masker
 
     def text(self, text: str) -> str:
@@ -177,9 +177,9 @@ class Masker:
 
     def _spans(self, text: str) -> list[Span]:
         spans = [(start, end) for start, end in evident(text) if not self._is_public(text[start:end])]
-        return spans + [
-            span for known in (*self._given, *self._inherited) for span in _occurrences(text, known)
-        ]
+        for known in (*self._given, *self._inherited):
+            spans += _occurrences(text, known)
+        return spans
 
     def _is_public(self, evident_secret: str) -> bool:
         """The dummy key stays, since a server that shows it has a fault to be shown."""
