@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dsh_fake_llm.binding import excerpt
 from dsh_fake_llm.exchange import Exchange
 from dsh_fake_llm.matching import Match
-from dsh_fake_llm.notices import is_delegated
+from dsh_fake_llm.notices import is_an_argument
 from dsh_fake_llm.progress import Progress, session_of
 from dsh_fake_llm.request import Request
 from dsh_fake_llm.script import Script
@@ -24,7 +24,7 @@ def about_reply(exchange: Exchange, match: Match, progress: Progress, scripts: I
     request, script = exchange.request, progress.script
     prompt = excerpt(script.prompt)
     calls = (call for each in scripts for reply in each.replies for call in reply.calls)
-    if not match.is_certain and not is_delegated(script, calls):  # servers add to a child's prompt
+    if not match.is_certain and not is_an_argument(script, calls):  # servers add to a child's prompt
         return f"took {excerpt(match.block)} for the prompt {prompt}; if so, {SAY_PARTIAL}"
     history = request.messages[match.position :]
     last = next(reversed(closing_blocks(history)), match.block)

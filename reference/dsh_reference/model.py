@@ -91,11 +91,11 @@ async def _read_events(
             del body.recent[:-TAIL_BYTES]
     # The parser drops llama.cpp's `error` field, a body of plain JSON, and an event with no blank line.
     text = body.recent.decode(errors="replace")
-    if failure := re.search(r"\nerror: (.*)", text):
+    if failure := re.search(r'\n(?:error: |(?=\{\s?"error"))(.*)', text):
         raise stream_error(failure[1])
     if data is None and is_object(text) and re.search('"(choices|error)"', text):
-        reply.feed(text, member="message")
-    elif data is None and not is_labelled:
+        reply.feed(text)
+    elif data is None and (not is_labelled or text.count("\ndata:") > 1):
         raise ModelError("MALFORMED_RESPONSE", f"the model did not send an event stream: {text.strip()}")
     elif data != "[DONE]" and not re.search(r"\ndata: ?\[DONE]\s*$", text):
         raise ModelError("STREAM_CLOSED", "the model's stream ended before its terminator")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from dsh_reference import dialects
 from dsh_reference.dialects import FINISH_KINDS, string
-from dsh_reference.values import Json, decode, encode, is_object, new_id
+from dsh_reference.values import Json, decode, encode, new_id
 
 MAX_REPLY_CHARACTERS = 16_000_000
 MAX_REPLY_EVENTS = 1_000_000
@@ -44,12 +44,12 @@ class Reply:
         self._characters = 0
         self._events = 0
 
-    def feed(self, data: str, member: str = "delta") -> bool:
-        """Returns whether the reply has grown. One that was not streamed has the member `message`."""
+    def feed(self, data: str) -> bool:
+        """Returns whether the reply has grown."""
         self._events += 1
         size = self._characters + len(self._started)
         try:
-            self._read_event(data, member)
+            self._read_event(data)
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
             raise ModelError("MALFORMED_RESPONSE", f"the model sent an unreadable event: {error}") from None
         if self._characters > MAX_REPLY_CHARACTERS or self._events > MAX_REPLY_EVENTS:
@@ -78,22 +78,31 @@ class Reply:
         if not self._finish_reason:
             raise ModelError("MALFORMED_RESPONSE", "the model's reply ended without a finish reason")
         if not kind:
-            raise ModelError("MODEL_STOPPED", f"the model stopped early: {self._finish_reason}")
+            code = dialects.lasting_cause(self._finish_reason) or "MODEL_STOPPED"
+            raise ModelError(code, f"the model stopped early: {self._finish_reason}")
         call_ids = [draft["id"] for draft in self._started if draft["id"]]
         if len(set(call_ids)) < len(call_ids):
             raise ModelError("MALFORMED_RESPONSE", "the model gave two tool calls the same id")
         return kind
 
-    def _read_event(self, data: str, member: str) -> None:
+    def _read_event(self, data: str) -> None:
         event = decode(data)
         if event.get("error") or event.get("object") == "error":
             raise stream_error(data)
         for choice in event.get("choices") or ():
-            self._read_delta(choice.get(member) or {})
-            if reason := choice.get("finish_reason"):
-                self._finish_reason = string(reason)
-        if usage := event.get("usage"):
-            self.usage = dialects.usage_from(usage)
+            if choice.get("error"):
+                raise stream_error(encode(choice))
+            if delta := choice.get("delta"):
+                self._read_delta(delta)
+            elif not self._started and (message := choice.get("message")):  # It was not streamed.
+                calls = enumerate(message.get("tool_calls") or ())
+                self._read_delta(message | {"tool_calls": [call | {"index": n} for n, call in calls]})
+            # A gateway may close with `stop` after the provider's own reason.
+            if FINISH_KINDS.get(self._finish_reason.lower() or "stop") in ("stop", "tool-calls"):
+                self._finish_reason = string(choice.get("finish_reason")) or self._finish_reason
+        if event.get("usage"):
+            usage = dialects.usage_from(event["usage"])
+            self.usage = usage if any(usage.values()) else self.usage or usage
 
     def _read_delta(self, delta: Json) -> None:
         for field in dialects.REASONING_FIELDS:
@@ -103,9 +112,13 @@ class Reply:
                 break  # Some send the same text under both names.
             if thought == "":
                 self.reasoning_field = self.reasoning_field or field
+        else:
+            self._add_text(delta.get("reasoning_details"), "reasoning")
         self._add_text(delta.get("content") or delta.get("refusal"), "text")
         for call in delta.get("tool_calls") or ():
             self._add_call(call)
+        if function := delta.get("function_call"):
+            self._add_call({"function": function})
 
     def _add_text(self, content: object, default_kind: str) -> None:
         for kind, text in dialects.text_parts(content, default_kind):
@@ -118,26 +131,27 @@ class Reply:
         arguments = function.get("arguments")
         piece = encode(arguments) if isinstance(arguments, dict | list) else string(arguments)
         index, call_id, name = call.get("index"), string(call.get("id")), string(function.get("name"))
-        draft = self._find_call(index, call_id, name, piece) or self._start("tool-call")
-        draft["id"], draft["name"] = draft["id"] or call_id, draft["name"] or name
-        # A fragment with no index goes on with the call of its id, or else with the latest call.
+        if not (call_id or name or piece):
+            return
+        draft = self._drafts.get(("call", index, call_id)) if call_id else None
+        draft = draft or self._drafts.get(("call", index))
+        if not (draft or call_id or name):  # Its index is wrong, so it goes on with the latest call.
+            draft = self._drafts.get(("call", None))
+        role = dialects.role_of_fragment(draft, call_id, name, piece) if draft else "new"
+        if draft is None or role == "new":
+            name = name or (draft["name"] if draft and not call_id else "")
+            draft = self._start("tool-call")
+        elif role == "repeat":
+            return
+        elif role == "arguments":
+            draft["pieces"].clear()
+        draft["id"] = draft["id"] or call_id
+        draft["name"] = draft["name"] + name if role == "name" else draft["name"] or name
         for place in (index, None):
             self._drafts["call", place] = self._drafts["call", place, draft["id"]] = draft
         self._extend(draft, piece)
         identity = {member: draft[member] for member in ("index", "id", "name")}
         self._on_chunk({"type": "tool-call-delta", **identity, "argumentsDelta": piece})
-
-    def _find_call(self, index: object, call_id: str, name: str, piece: str) -> Json | None:
-        """The call that a fragment continues. Some endpoints give every call index 0, or no index or id."""
-        if call_id and ("call", index, call_id) in self._drafts:
-            return self._drafts["call", index, call_id]
-        latest = self._drafts.get(("call", index))
-        if not (latest and name and latest["name"]):
-            return latest
-        if call_id and latest["id"]:
-            return None
-        may_open_a_call = piece.startswith("{") or index is None
-        return None if may_open_a_call and is_object("".join(latest["pieces"])) else latest
 
     def _start(self, kind: str) -> Json:
         if (index := len(self._started)) == MAX_REPLY_BLOCKS:

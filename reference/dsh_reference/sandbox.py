@@ -21,12 +21,14 @@ HARMLESS_VARIABLES = (
 # The private /dev/shm is the scratch space. Without --cap-drop, root could remount the rest.
 OPTIONS = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--setenv", "TMPDIR", "/dev/shm"),
+    *("--setenv", "XDG_CACHE_HOME", "/dev/shm/cache", "--setenv", "npm_config_cache", "/dev/shm/npm"),
     *("--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"),
 )
 # What a command prints reaches the model, and with no network it has no use for these.
 CREDENTIAL_STORES = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/gcloud", ".config/gh"),
     *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".cargo/credentials.toml"),
+    *(".config/git/credentials", ".my.cnf", ".vault-token", ".cache/huggingface/token", ".dsh"),
 )
 APPARMOR_REMEDY = (
     "let bwrap create user namespaces, which AppArmor forbids from Ubuntu 24.04 on: give it a profile with "
@@ -71,7 +73,8 @@ def confinement(settings: Settings, workspace: str) -> Iterator[tuple[list[str],
     if settings.shell_network:
         yield words, []
         return
-    for path in (settings.session_root, *(os.path.expanduser(f"~/{name}") for name in CREDENTIAL_STORES)):
+    stores = [os.path.expanduser(f"~/{name}") for name in CREDENTIAL_STORES]
+    for path in (settings.session_root, *stores, *filter(None, [os.environ.get("DSH_HOME")])):
         words += hiding(os.path.realpath(path), os.path.realpath(workspace))
     with open(os.memfd_create("socket-filter"), "wb") as program:
         program.write(socket_filter(os.uname().machine))

@@ -124,7 +124,8 @@ def test_a_woken_parent_gets_filler_and_its_next_prompt_does_not(model, result, 
 
 
 def test_a_woken_parent_gets_its_next_reply(model):
-    model.add("Ping", CALL, DONE, Reply("woken"))
+    job = Reply(calls=[ToolCall("bash", {"command": "make", "run_in_background": True})])
+    model.add("Ping", job, DONE, Reply("woken"))
     history = [user("Ping"), *ran(model.ask(user("Ping")), "started job-1")]
     model.ask(*history)
     assert place(model.ask(*history, said("done"), user("job-1 has ended"))) == ("scripted", 3, 1)
@@ -203,3 +204,16 @@ def test_a_retry_and_a_second_shape_are_noted(model):
     model.add("Ping", DOWN, DONE)
     doubts = [model.ask(opening, user("Ping")).doubt for opening in (SYSTEM, SYSTEM, TITLER)]
     assert (doubts[0], "a retry" in doubts[1], "several shapes" in doubts[2]) == ("", True, True)
+
+
+@pytest.mark.parametrize("word", ["x86_64", "PROJ-123", "0380ac3b-4186-43c4"])
+def test_an_id_that_an_ordinary_command_printed_makes_no_notice_of_a_prompt(model, word):
+    model.add("Ping", CALL, DONE)
+    history = [user("Ping"), *ran(model.ask(user("Ping")), f"It is {word}")]
+    model.ask(*history)
+    assert_refused(model.ask(*history, said("done"), user(f"Use {word}")), f"Use {word}")
+
+
+def test_a_word_of_a_command_is_no_childs_prompt(model):
+    model.add("Ping", Reply(calls=[ToolCall("bash", {"command": "npm test"})]), DONE), model.add("test", DONE)
+    assert model.ask(user("Run no test")).doubt

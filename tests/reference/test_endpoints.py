@@ -40,6 +40,13 @@ ONE_CALL_SPELLINGS = {
     "a late name": [call(0, "x", None, '{"a"'), call(0, None, "f", ":1}")],
     "a late id": [call(0, None, "f", '{"a"'), call(0, "x", "f", ":1}")],
     "an object": [call(0, "x", "f", {"a": 1})],
+    "a new id and the name": [call(0, "x", "f", '{"a"'), call(0, "y", "f", ":1}")],
+    "a rising index": [call(0, "x", "f", ""), call(1, None, None, '{"a"'), call(2, None, None, ":1}")],
+    "an empty object first": [call(0, "x", "f", {}), call(0, None, None, '{"a":1}')],
+    "an empty object last": [call(0, "x", "f", '{"a":1}'), call(0, None, None, "{}")],
+    "all of it again": [call(0, "x", "f", '{"a"'), call(0, "", "", ":1}"), call(0, None, "f", '{"a":1}')],
+    "an empty call beside it": [call(0, "x", "f", '{"a":1}'), call(1, "", "", "")],
+    "function_call": [event(function_call={"name": "f"}), event(function_call={"arguments": '{"a":1}'})],
 }
 TWO_CALL_SPELLINGS = {
     "both at 0": [call(0, "x", "f", '{"a":1}'), call(0, "y", "g", '{"b"'), call(0, None, None, ":2}")],
@@ -68,6 +75,28 @@ async def test_two_calls_stay_apart(ask, name):
     assert len({block["id"] for block in reply.blocks} - {""}) == 2
 
 
+async def test_a_name_may_come_in_pieces_and_be_left_out_of_a_second_calls_arguments(ask):
+    pieces = (
+        call(0, "", "ba", ""),
+        call(0, "", "sh", '{"a":1}'),
+        call(0, "", "bash", ""),
+        call(0, "", "", "{ }"),
+    )
+    assert calls_in(await ask(answer(*pieces, STOP))) == [("bash", '{"a":1}'), ("bash", "{ }")]
+
+
+async def test_each_call_of_a_reply_that_was_not_streamed_stands_alone(ask):
+    calls = [{"function": {"name": "f", "arguments": arguments}} for arguments in ('{"a', '{"a":1}')]
+    whole = {"choices": [{"message": {"tool_calls": calls}, "finish_reason": "stop"}]}
+    assert calls_in(await ask(httpx.Response(200, json=whole))) == [("f", '{"a'), ("f", '{"a":1}')]
+
+
+@pytest.mark.parametrize("reason", ["length", "max_output_tokens"])
+async def test_a_closing_stop_does_not_undo_a_length_stop(ask, reason):
+    reply = await ask(answer(call(0, "x", "f", "{}"), event(reason), STOP))
+    assert (reply.cut_off, reply.blocks) == (True, [])
+
+
 THOUGHT = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
 WHOLE = {"choices": [{"message": {"reasoning_content": "hm", "content": "hi"}, "finish_reason": "stop"}]}
 PLAIN = event(reasoning_content="hm") + event(content="hi")
@@ -75,6 +104,12 @@ TEXT_SPELLINGS = {
     "reasoning": answer(event(reasoning="hm", content=""), event(content="hi"), STOP),
     "both names": answer(event(reasoning="hm", reasoning_content="hm"), event(content="hi"), STOP),
     "parts": answer(event(content=[THOUGHT]), event(content=[{"type": "text", "text": "h"}, "i"]), STOP),
+    "details": answer(
+        event(reasoning_details=[{"type": "reasoning.text", "text": "hm"}], content="hi"), STOP
+    ),
+    "a summary": answer(event(content=[{"type": "reasoning", "summary": [{"text": "hm"}]}, "hi"]), STOP),
+    "one whole event": answer(data(**WHOLE), DONE),
+    "the whole again": answer(PLAIN, data(**WHOLE), DONE),
     "refusal": answer(event(reasoning="hm"), event(content=None, refusal="hi"), STOP),
     "nulls": answer(data(choices=None, usage=None, error=None), data(choices=[{"delta": None}]), PLAIN, STOP),
     "no choices": answer(data(choices=[]), PLAIN, event("stop"), data(choices=[], usage={}), DONE),
@@ -107,12 +142,14 @@ async def test_text_about_an_error_is_no_error(ask):
         {"prompt_cache_hit_tokens": 900, "prompt_tokens_details": None},
         {"prompt_tokens_details": {"cached_tokens": 900}},
         {"cached_tokens": 900},
-        {"cache_read_input_tokens": 900},
+        {"cache_read_input_tokens": 900.0},
+        {"cache_read_input_tokens": 900, "prompt_tokens": 100},
     ],
 )
 async def test_cached_tokens_are_not_input_tokens(ask, cached):
     usage = {"prompt_tokens": 1000, "completion_tokens": 7, **cached}
-    reply = await ask(answer(event("stop", content="hi"), data(choices=[], usage=usage), DONE))
+    zeros = data(usage={"prompt_tokens": 0, "completion_tokens": 0})
+    reply = await ask(answer(event("stop", content="hi"), data(choices=[], usage=usage), zeros, DONE))
     assert reply.usage == {"inputTokens": 100, "outputTokens": 7, "cacheReadTokens": 900}
 
 
@@ -149,6 +186,23 @@ TOO_LONG = {"code": 400, "message": "the request exceeds the available context s
         (httpx.Response(308, headers={"location": "/v2"}), "INVALID_REQUEST", "/v2"),
         (httpx.Response(200, html="<p>Sign in"), "MALFORMED_RESPONSE", "<p>Sign in"),
         (answer(PLAIN, event("abort"), DONE), "MODEL_STOPPED", "abort"),
+        (answer(PLAIN, event("content_filter"), STOP), "MODEL_STOPPED", "content_filter"),
+        (answer(PLAIN, event("model_context_window_exceeded"), DONE), CONTEXT, "stopped early"),
+        (answer(PLAIN, data(choices=[{"error": {"message": "No"}}]), DONE), "STREAM_ERROR", ": No"),
+        (answer(PLAIN, json.dumps(QUOTA)), "QUOTA", ": Check your plan."),
+        (answer(PLAIN.replace("\n\n", "\n"), "data: [DONE]"), "MALFORMED_RESPONSE", "event stream"),
+        (httpx.Response(400, json={"message": "Input is too long for it"}), CONTEXT, "Input"),
+        (httpx.Response(400, json={"error": {"type": "budget_exceeded"}}), "QUOTA", "budget"),
+        (
+            httpx.Response(400, json={"error": {"message": "It failed", "metadata": {"raw": "No"}}}),
+            "INVALID_REQUEST",
+            "It failed: No",
+        ),
+        (
+            httpx.Response(422, json={"detail": [{"msg": "No", "input": "a context window"}]}),
+            "INVALID_REQUEST",
+            "422: No",
+        ),
         (answer(event("content_filter"), DONE), "MODEL_STOPPED", "content_filter"),
     ],
 )
@@ -156,6 +210,20 @@ async def test_a_lasting_failure_is_named_and_not_retried(ask, outcome, code, te
     with pytest.raises(ModelError, match=text) as failure:
         await ask(outcome)
     assert (failure.value.code, retry_delay(failure.value, 1)) == (code, None)
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (429, {"message": "Too many tokens per minute", "code": "token_quota_exceeded"}),
+        (429, {"message": "Quota exceeded. Please retry in 1.2s."}),
+        (503, {"message": "It crashed", "context_length": 4096}),
+    ],
+)
+async def test_a_passing_failure_is_retried_whatever_words_it_holds(ask, status, error):
+    with pytest.raises(ModelError) as failure:
+        await ask(httpx.Response(status, json={"error": error}))
+    assert retry_delay(failure.value, 1) == 0.5
 
 
 @pytest.mark.parametrize(

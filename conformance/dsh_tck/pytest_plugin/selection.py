@@ -15,9 +15,8 @@ class SelectionCheck:
 
     def pytest_runtest_logreport(self, report: "pytest.TestReport") -> None:
         if report.when == "call" and MARK in report.keywords and not report.nodeid.endswith(_PREFLIGHT):
-            was_played = not report.skipped or not getattr(report, "wasxfail", "untested").startswith(
-                "untested"
-            )
+            is_known_failure = not getattr(report, "wasxfail", "untested").startswith("untested")
+            was_played = is_known_failure or not report.skipped
             self._has_checked |= was_played
             self._has_skipped |= not was_played
 
