@@ -71,7 +71,11 @@ class Runtime:
     async def drive(self, session: Session, parent: "Turn | None") -> None:
         while session.inbox["next-turn"]:
             await Turn(self, session, parent).run()
-            await session.log.sync()
+            try:
+                await session.log.sync()
+            except asyncio.CancelledError:  # The process is stopping, but finished work still gets its idle.
+                if session.inbox["next-turn"]:
+                    raise
         session.driver = None
         self.report_status(session, "idle")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.recordings.lines import FROZEN, IDLE, TURN_END, capture, recording, statuses, until
+from tests.recordings.lines import FROZEN, IDLE, TURN_END, capture, recording, statuses, until, without
 
 REPLY, STEP_END, PROMPT = b'"assistant/message"', b'"step/end"', b'"user/message"'
 SHUTDOWN = b'> %d {"jsonrpc":"2.0","id":9,"method":"shutdown"}\n'
@@ -74,6 +74,22 @@ def test_a_server_that_has_to_be_killed_fails(judge, asked, requirement):
     lines = [*until(recording(), IDLE), *asked]
     assert judge([*lines, b"! 30 SIGKILL\n"]).fix_first == [requirement]
     assert judge([*lines, b"! 3 SIGKILL\n"], complete=True).fix_first == []
+
+
+@pytest.mark.parametrize("leaving", LEAVING[:2])
+def test_a_complete_recording_may_drop_a_request_that_the_client_left_no_time_for(judge, leaving):
+    asked = until(recording(), b"Prompt 1")
+    assert judge([*asked, b"\n", leaving % 1, b"= 9 0\n"], complete=True).fix_first == []
+    assert judge([*asked, leaving % 2, b"= 9 0\n"], complete=True).fix_first == ["rpc.answered"]
+    passed_over = without(until(recording(), IDLE), b'"messageId"')
+    assert judge([*passed_over, leaving % 1, b"= 9 0\n"], complete=True).fix_first == ["rpc.answered"]
+
+
+def test_a_complete_recording_of_piped_requests_need_not_hold_their_turns(judge):
+    lines = until(recording(), b'"messageId"')
+    asked, answered = ([line for line in lines if line.startswith(mark)] for mark in (b">", b"<"))
+    piped = [lines[0], *asked, b"! 0.100 stdin closed\n", *answered, b"= 0.200 0\n"]
+    assert judge(piped, complete=True).fix_first == []
 
 
 def test_a_complete_recording_holds_the_answer_to_shutdown(judge):

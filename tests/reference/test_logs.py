@@ -130,6 +130,30 @@ async def test_a_log_is_synced_before_idle_and_holds_up_no_other_session(model, 
 
 
 @pytest.mark.anyio
+@pytest.mark.parametrize(("prompts", "statuses"), [(1, ["running", "idle"]), (2, ["running"])])
+async def test_a_stop_during_the_sync_loses_no_idle_and_starts_no_turn(
+    model, tmp_path, monkeypatch, prompts, statuses
+):
+    model.script("hello", Reply("hi"))
+    syncing, notified = asyncio.Event(), []
+
+    async def endless(log):
+        syncing.set()
+        await asyncio.Future()
+
+    monkeypatch.setattr(Log, "sync", endless)
+    listener = SimpleNamespace(on_event=print, keep_pace=lambda: asyncio.sleep(0))
+    listener.notify = lambda method, params: notified.append(params["status"])
+    runtime = Runtime(read_settings(environment(tmp_path, model.url), Revision()), listener)
+    session = runtime.open("s", Route(str(tmp_path)))
+    for _ in range(prompts):
+        runtime.prompt(session, text_blocks("hello"))
+    await syncing.wait()
+    await runtime.stop()
+    assert (notified, session.turn) == (statuses, 1)
+
+
+@pytest.mark.anyio
 async def test_a_failed_sync_is_reported(tmp_path, monkeypatch, capfd):
     def fail(descriptor):
         raise OSError(errno.EIO, "the disk is failing")

@@ -20,6 +20,8 @@ REQUIREMENT_OF_ACTION = {
     b"SIGTERM": "exit.on-sigterm",
     b"SIGINT": "exit.on-sigint",
 }
+PAUSE_SECONDS = 1
+"""Under `--complete`, a client that pauses this long has given the server time to answer."""
 
 
 @dataclass
@@ -62,6 +64,9 @@ class _Recording:
         self._has_acted = self._client_stopped_reading = False
         self._ending: tuple[float, int, Call | bytes] | None = None
         """When, where and how the client first asked the server to end."""
+        self._had_time = -1
+        """The line before the client's last lines in a row. The server may drop those if they end it."""
+        self._row_ends = 0.0
 
     def replay(self) -> Replay:
         rules, feed, stamp, unended = self._rules, self._rules.feed, b"", b""
@@ -73,7 +78,7 @@ class _Recording:
                     feed("stdout", parts[2])
                 elif line.strip():
                     self._feed(*self._source.entry(rules.ledger.at + 1, line))
-                    stamp = parts[1]
+                    stamp = parts[1] if parts[0] == layout.FROM_SERVER else b""
                 else:
                     rules.ledger.at += 1
             rules.make_room()
@@ -90,6 +95,9 @@ class _Recording:
             ledger.at += 1
             return
         was_closing = ledger.closing
+        if not was_closing:
+            self._had_time = ledger.at if time >= self._row_ends else self._had_time
+            self._row_ends = time if entry.channel == "stdout" else time + PAUSE_SECONDS
         call = rules.feed(entry.channel, entry.data)
         if isinstance(call, Call) and call.method == "session/prompt" and call.session is not None:
             rules.asked_at[call.session] = ledger.at
@@ -131,7 +139,8 @@ class _Recording:
         for call in rules.calls.pending.values() if self._complete and not self._has_acted else ():
             if call.method == "shutdown" and rules.exit_code is None:
                 ledger.report(None, "shutdown.answered", "the result {}", "none", call.at)
-        rules.finish(ledger.at if self._complete else -1)
+        had_time = self._had_time if ledger.closing else ledger.at
+        rules.finish(had_time if self._complete else -1)
 
 
 def _replay_capture(source: Source, spec: Spec, complete: bool) -> Replay:
