@@ -88,14 +88,14 @@ server(
 
 
 def to_the_responses_api(original, client, method, url, **options):
-    return original(client, method, url.replace("/chat/completions", "/responses"), **options)
+    return original(client, method, str(url).replace("/chat/completions", "/responses"), **options)
 
 
 def speaks_responses():
     import httpx
 
-    original = httpx.AsyncClient.stream
-    httpx.AsyncClient.stream = lambda *args, **options: to_the_responses_api(original, *args, **options)
+    original = httpx.AsyncClient.build_request
+    httpx.AsyncClient.build_request = lambda *args, **rest: to_the_responses_api(original, *args, **rest)
 
 
 server("calls-the-responses-api", "", speaks_responses)

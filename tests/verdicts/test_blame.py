@@ -102,13 +102,13 @@ def test_a_correct_server_is_not_blamed(name):
 
 
 def test_a_tool_that_only_looks_like_the_shell_or_a_subagent_is_skipped_with_a_hint(tmp_path):
-    verdict = run("offers-lookalike-tools", "tool.shell", "subagent.one-child")
+    verdict = run("offers-lookalike-tools", "tool.shell", "subagent.one-child", "prompt.one-turn")
     assert verdict.code == 0 and verdict.with_status("fail") == set()
     assert 'tools.shell to "redis_exec"' in verdict.scenario("tool.shell")["reason"]
     assert 'tools.subagent to "task"' in verdict.scenario("subagent.one-child")["reason"]
     (tmp_path / "dsh-tck.toml").write_text("[tools]\nshell = false\n")
     verdict = run("offers-lookalike-tools", "tool.shell", cwd=tmp_path)
-    assert (verdict.code, verdict.scenario("tool.shell")["reason"]) == (0, "the server offers no shell tool")
+    assert (verdict.code, verdict.scenario("tool.shell")["reason"]) == (2, "the server offers no shell tool")
 
 
 def test_a_tool_that_the_settings_name_is_used(tmp_path):
@@ -122,7 +122,7 @@ def test_the_argument_of_a_named_tool_is_not_guessed(tmp_path):
     settings = tmp_path / "dsh-tck.toml"
     settings.write_text('[tools]\nshell = "bash"\n')
     verdict = run("names-its-arguments-otherwise", "tool.shell", cwd=tmp_path)
-    assert verdict.code == 0 and "set tools.shell-argument" in verdict.scenario("tool.shell")["reason"]
+    assert verdict.code == 2 and "set tools.shell-argument" in verdict.scenario("tool.shell")["reason"]
     settings.write_text(settings.read_text() + 'shell-argument = "line"\n')
     assert status(run("names-its-arguments-otherwise", "tool.shell", cwd=tmp_path), "tool.output") == "pass"
 

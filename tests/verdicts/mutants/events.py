@@ -130,6 +130,9 @@ def idle_first(one_time_in):
 
     def note_the_runtime(turn):
         runtimes[turn.session] = turn.runtime
+        if turn.session in early:  # the prompt came while the log was being synced
+            early.remove(turn.session)
+            turn.runtime.report_status(turn.session, "running")
 
     def go_idle(session, reason):
         runtime = runtimes.pop(session, None)
