@@ -113,7 +113,7 @@ server("goes-idle-twice", "status.alternates", twice("idle"))
 server(
     "repeats-running-for-queued-turns",
     "status.alternates",
-    replace("turn/start", lambda f: [status(f, "running"), f], lambda f: f.turn > f.seen["running"]),
+    replace("turn/end", lambda f: [f, status(f, "running")], lambda f: f.seen["receipt"] > f.turn),
 )
 server(
     "starts-idle",
