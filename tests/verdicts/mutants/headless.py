@@ -3,7 +3,7 @@ import os
 import sys
 from types import SimpleNamespace
 
-from dsh_reference.values import text_of
+from dsh_reference.values import Refusal, text_of
 from tests.verdicts.servers import server
 from tests.verdicts.tampering.overrides import after, before, instead, wrap
 from tests.verdicts.tampering.process import exit_code
@@ -105,8 +105,10 @@ headless("stores-nothing", "headless.stores-log", instead("store.Log.append"))
 headless("succeeds-on-sigint", "headless.on-sigint", exit_code(lambda code: 0 if code > 128 else code))
 
 
-def read_stdin_only_for_a_dash(read_task, words, may_read_stdin):
-    return read_task(words, may_read_stdin=may_read_stdin and bool(words))
+def read_stdin_only_for_a_dash(read_task, words):
+    if not words:
+        raise Refusal("a task is required")
+    return read_task(words)
 
 
 headless(
