@@ -98,13 +98,16 @@ class Reply:
                 calls = enumerate(message.get("tool_calls") or ())
                 self._read_delta(message | {"tool_calls": [call | {"index": n} for n, call in calls]})
             # A gateway may close with `stop` after the provider's own reason.
-            if FINISH_KINDS.get(self._finish_reason.lower() or "stop") in ("stop", "tool-calls"):
-                self._finish_reason = string(choice.get("finish_reason")) or self._finish_reason
+            reason = choice.get("finish_reason")
+            if reason and FINISH_KINDS.get(self._finish_reason.lower() or "stop") in ("stop", "tool-calls"):
+                self._finish_reason = string(reason)
         if event.get("usage"):
             usage = dialects.usage_from(event["usage"])
             self.usage = usage if any(usage.values()) else self.usage or usage
 
     def _read_delta(self, delta: Json) -> None:
+        if len(delta) == 1 and type(text := delta.get("content")) is str and text:  # Nearly every delta.
+            return self._add_piece("text", text)
         for field in dialects.REASONING_FIELDS:
             if thought := delta.get(field):
                 self.reasoning_field = field
@@ -119,12 +122,16 @@ class Reply:
             self._add_call(call)
         if function := delta.get("function_call"):
             self._add_call({"function": function})
+        return None
 
     def _add_text(self, content: object, default_kind: str) -> None:
         for kind, text in dialects.text_parts(content, default_kind):
-            draft = self._drafts[kind] = self._drafts.get(kind) or self._start(kind)
-            self._extend(draft, text)
-            self._on_chunk({"type": f"{kind}-delta", "index": draft["index"], "text": text})
+            self._add_piece(kind, text)
+
+    def _add_piece(self, kind: str, text: str) -> None:
+        draft = self._drafts[kind] = self._drafts.get(kind) or self._start(kind)
+        self._extend(draft, text)
+        self._on_chunk({"type": f"{kind}-delta", "index": draft["index"], "text": text})
 
     def _add_call(self, call: Json) -> None:
         function = call.get("function") or {}

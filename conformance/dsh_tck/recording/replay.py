@@ -51,7 +51,8 @@ class _Clock:
 
     def advance(self, time: float, at: int) -> None:
         steps = self._steps
-        steps.append((time, at))
+        if not steps or time > steps[-1][0]:
+            steps.append((time, at))
         while len(steps) > 1 and time - steps[0][0] >= self._timeout:
             steps.popleft()
             self.waited = steps[0][1] - 1
