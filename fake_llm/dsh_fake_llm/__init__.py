@@ -1,16 +1,21 @@
 """A scripted model endpoint on loopback that speaks chat completions and the Messages API."""
 
+from dsh_fake_llm import pairing
 from dsh_fake_llm.binding import FILLER_TEXT
 from dsh_fake_llm.data import reply_from_data, script_schema
 from dsh_fake_llm.exchange import Exchange
 from dsh_fake_llm.matching import markers_in, new_marker
+from dsh_fake_llm.messages_api import SIGNATURE
 from dsh_fake_llm.request import Message, Request, Tool
 from dsh_fake_llm.script import Fault, Gate, Reply, Script, Status, ToolCall, Usage
 from dsh_fake_llm.server import FakeLLM, serve
 from dsh_fake_llm.shape import Shape, Shapes
+from dsh_fake_llm.spellings import SPELLINGS
 
 __all__ = [
     "FILLER_TEXT",
+    "SIGNATURE",
+    "SPELLINGS",
     "Exchange",
     "FakeLLM",
     "Fault",
@@ -27,6 +32,7 @@ __all__ = [
     "Usage",
     "markers_in",
     "new_marker",
+    "pairing",
     "reply_from_data",
     "script_schema",
     "serve",

@@ -1,31 +1,57 @@
 """The chat completions wire format."""
 
 import itertools
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from dsh_fake_llm.exchange import Exchange
 from dsh_fake_llm.script import ToolCall, Usage
 from dsh_fake_llm.wire import FAILURE_TEXT, HOLE, Stream, error_type, fill, model_name, to_json
 
+_NULL_DELTA = dict.fromkeys(("role", "content", "reasoning_content", "tool_calls", "refusal"))
+_FINISH_REASON_OF_FAULT = {
+    "content-filter": "content_filter",
+    "out-of-resources": "insufficient_system_resource",
+}
+
 
 def stream(exchange: Exchange) -> Stream:
-    reply = exchange.reply
-    envelope = _envelope(exchange, "chat.completion.chunk")
+    reply, spelling = exchange.reply, exchange.reply.spelling
+    envelope, usage = _envelope(exchange, "chat.completion.chunk"), _usage(reply.usage, spelling)
+    if "nulls" in spelling:
+        envelope["usage"] = None
+    if "running-usage" in spelling and reply.usage:
+        envelope |= _usage(replace(reply.usage, output_tokens=min(1, reply.usage.output_tokens)), spelling)
 
     def event(delta: dict[str, Any], finish_reason: str | None = None, **members: object) -> str:
+        delta = _NULL_DELTA | delta if "nulls" in spelling else delta
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
         return _event({**envelope, "choices": [choice], **members})
 
-    by_call = [_call_deltas(index, call) for index, call in enumerate(exchange.calls)]
-    rounds = itertools.zip_longest(*by_call) if reply.interleave else by_call
+    opening, last_delta = event({"role": "assistant", "content": ""}), {}
+    if "empty-events" in spelling:
+        no_delta = {"choices": [{"index": 0, "finish_reason": None}]}
+        opening = _event(envelope | {"choices": []}) + opening + _event(envelope | no_delta) + event({}, "")
+    if "empty-data" in spelling:
+        opening += "data: \n\n"
+    calls = _all_call_deltas(exchange)
+    if "packed" in spelling:
+        parts = _reasoning(reply.full_reasoning, spelling) | _text(reply.full_text, spelling)
+        deltas, last_delta = [], parts | ({"tool_calls": calls} if calls else {})
+    else:
+        texts = fill(event(_text(HOLE, spelling)), reply.text_deltas)
+        call_events = [event({"tool_calls": [delta]}) for delta in calls]
+        deltas = fill(event(_reasoning(HOLE, spelling)), reply.reasoning_deltas)
+        deltas += call_events + texts if "text-after-calls" in spelling else texts + call_events
+    if "late-usage" in spelling:
+        finish = event(last_delta, _finish_reason(exchange)) + _event(envelope | {"choices": []} | usage)
+    else:
+        finish = event(last_delta, _finish_reason(exchange), **usage)
     return Stream(
-        opening=event({"role": "assistant", "content": ""}),
-        deltas=[
-            *fill(event({"reasoning_content": HOLE}), reply.reasoning_deltas),
-            *fill(event({"content": HOLE}), reply.text_deltas),
-            *(event({"tool_calls": [delta]}) for deltas in rounds for delta in deltas if delta),
-        ],
-        finish=event({}, _finish_reason(exchange), **_usage(reply.usage)),
+        opening=opening,
+        deltas=deltas,
+        finish=finish,
         no_finish="",
         terminator="data: [DONE]\n\n",
         malformed='data: {"choices":[{"delta":\n\n',
@@ -41,7 +67,11 @@ def whole(exchange: Exchange, finished: bool) -> dict[str, Any]:
     if exchange.calls:
         message["tool_calls"] = [_call(call.id, call.name, call.raw_arguments) for call in exchange.calls]
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(exchange) if finished else None}
-    return {**_envelope(exchange, "chat.completion"), "choices": [choice], **_usage(reply.usage)}
+    return {
+        **_envelope(exchange, "chat.completion"),
+        "choices": [choice],
+        **_usage(reply.usage, reply.spelling),
+    }
 
 
 def error(status: int, message: str) -> dict[str, Any]:
@@ -60,25 +90,63 @@ def _call(call_id: str | None, name: str | None, arguments: str) -> dict[str, An
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
-def _call_deltas(index: int, call: ToolCall) -> list[dict[str, Any]]:
+def _text(text: str, spelling: Sequence[str]) -> dict[str, Any]:
+    return {"content": [{"type": "text", "text": text}] if "content-parts" in spelling else text}
+
+
+def _reasoning(text: str, spelling: Sequence[str]) -> dict[str, Any]:
+    return {"reasoning" if "reasoning-member" in spelling else "reasoning_content": text} if text else {}
+
+
+def _all_call_deltas(exchange: Exchange) -> list[dict[str, Any]]:
+    reply = exchange.reply
+    by_call = [
+        [_place(index, reply.spelling) | delta for delta in _call_deltas(call, reply.spelling)]
+        for index, call in enumerate(exchange.calls)
+    ]
+    rounds = itertools.zip_longest(*by_call) if reply.interleave else by_call
+    return [delta for deltas in rounds for delta in deltas if delta]
+
+
+def _place(index: int, spelling: Sequence[str]) -> dict[str, Any]:
+    if "no-call-index" in spelling:
+        return {}
+    if "calls-at-zero" in spelling:
+        return {"index": 0}
+    return {"index": index + 1 if "calls-from-one" in spelling else index}
+
+
+def _call_deltas(call: ToolCall, spelling: Sequence[str]) -> list[dict[str, Any]]:
     repeated = {"same": (call.id, call.name), "empty": ("", ""), "null": (None, None)}.get(call.repeat)
-    first, *later = call.argument_pieces
-    deltas = [_call(call.id, call.name, first)]
-    deltas += [_call(*repeated, piece) if repeated else {"function": {"arguments": piece}} for piece in later]
-    return [{"index": index, **delta} for delta in deltas]
+    pieces = call.argument_pieces
+    if "call-head-first" in spelling:
+        head = {"id": call.id, "type": "function", "function": {"name": call.name}}
+    else:
+        head = _call(call.id, call.name, pieces.pop(0))
+    later = (_call(*repeated, piece) if repeated else {"function": {"arguments": piece}} for piece in pieces)
+    return [head, *later]
 
 
 def _finish_reason(exchange: Exchange) -> str:
-    if exchange.reply.length:
+    reply = exchange.reply
+    if isinstance(reply.fault, str) and reply.fault in _FINISH_REASON_OF_FAULT:
+        return _FINISH_REASON_OF_FAULT[reply.fault]
+    if reply.length:
         return "length"
-    return "tool_calls" if exchange.calls else "stop"
+    return "tool_calls" if exchange.calls and "calls-with-stop" not in reply.spelling else "stop"
 
 
-def _usage(usage: Usage | None) -> dict[str, Any]:
+def _usage(usage: Usage | None, spelling: Sequence[str]) -> dict[str, Any]:
     if usage is None:
         return {}
-    counts = {"prompt_tokens": usage.input_tokens, "completion_tokens": usage.output_tokens}
-    return {"usage": {**counts, "total_tokens": sum(counts.values())}}
+    prompt, cached = usage.input_tokens + usage.cached_tokens, usage.cached_tokens
+    counts: dict[str, Any] = {"prompt_tokens": prompt, "completion_tokens": usage.output_tokens}
+    counts["total_tokens"] = prompt + usage.output_tokens
+    if "openai-cache" in spelling:
+        counts["prompt_tokens_details"] = {"cached_tokens": cached}
+    elif cached:
+        counts |= {"prompt_cache_hit_tokens": cached, "prompt_cache_miss_tokens": usage.input_tokens}
+    return {"usage": counts}
 
 
 _STREAM_ERROR = _event(error(500, FAILURE_TEXT))

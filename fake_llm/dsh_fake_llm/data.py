@@ -23,6 +23,7 @@ def reply_from_data(data: str | Mapping[str, Any], gate: Callable[[str], Gate]) 
         "calls": lambda calls: tuple(ToolCall(**_members(call)) for call in calls),
         "usage": lambda usage: Usage(**_members(usage)),
         "hold": gate,
+        "spelling": tuple,
         "fault": lambda fault: fault if isinstance(fault, str) else _status(fault),
     }
     members: dict[str, Any] = {

@@ -5,10 +5,12 @@ What a provider could not read is an `InvalidRequest`. Members and block types t
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, TypeVar
 
+from dsh_fake_llm import objections
 from dsh_fake_llm.pool import Pool
 from dsh_fake_llm.script import ToolCall
 
@@ -51,6 +53,10 @@ class Message:
     call_id: str | None = None
     images: int = 0
     """Inline or uploaded."""
+    signature: str = ""
+    """Of its reasoning, on the Messages API."""
+    objection: str = ""
+    """Why a real provider would refuse it."""
 
     @property
     def text(self) -> str:
@@ -76,6 +82,11 @@ class Request:
     messages: tuple[Message, ...] = ()
     tools: tuple[Tool, ...] = ()
     stream: bool = False
+    effort: str | None = None
+    """As the API names it, `off`, or `budget` for a number of tokens."""
+    asks_for_usage: bool = False
+    objection: str = ""
+    """Why a real provider would refuse it, apart from its key, its path and the pairing of its calls."""
 
 
 def read_head(path: str, headers: Mapping[str, str]) -> Request:
@@ -130,7 +141,7 @@ def _read_json(head: Request, body: dict[str, Any], pool: Pool) -> Request:
         else:
             pool.size += sys.getsizeof(value)
     for position, message in enumerate(history):
-        history[position], views = pool.share(message, _read_message)
+        history[position], views = pool.share(message, _MESSAGE_READERS[head.api])
         messages += views
     body["messages"] = history
     model, max_tokens = body.get("model"), body.get("max_tokens")
@@ -142,7 +153,25 @@ def _read_json(head: Request, body: dict[str, Any], pool: Pool) -> Request:
         messages=tuple(messages),
         tools=tools,
         stream=body.get("stream") is True,
+        effort=_effort(body),
+        asks_for_usage=_member(body, "stream_options", "include_usage") is True,
+        objection=objections.to_head(head.api, head.headers, body)
+        or next((message.objection for message in messages if message.objection), ""),
     )
+
+
+def _member(body: dict[str, Any], holder: str, name: str) -> object:
+    return body[holder].get(name) if isinstance(body.get(holder), dict) else None
+
+
+def _effort(body: dict[str, Any]) -> str | None:
+    nested = _member(body, "output_config", "effort") or _member(body, "reasoning", "effort")
+    named = body.get("reasoning_effort") or nested
+    if named == "none" or _member(body, "thinking", "type") == "disabled":
+        return "off"
+    if isinstance(named, str):
+        return named
+    return "budget" if _member(body, "thinking", "budget_tokens") else None
 
 
 def _read_tools(tools: object) -> tuple[Tool, ...]:
@@ -161,6 +190,17 @@ def _read_system(content: object) -> list[Message]:
     return [_view("system", _blocks(content))] if content else []
 
 
+def _read_and_check(objection_to: Callable[[dict[str, Any]], str], value: Any) -> list[Message]:
+    first, *others = _read_message(value)
+    return [replace(first, objection=objection_to(value)), *others]
+
+
+_MESSAGE_READERS = {
+    "chat": partial(_read_and_check, objections.to_chat_message),
+    "messages": partial(_read_and_check, objections.to_messages_message),
+}
+
+
 def _read_message(value: object) -> list[Message]:
     message = _typed(value, dict, "a message")
     role = _ROLES.get(_text(message, "role"))
@@ -177,10 +217,15 @@ def _read_message(value: object) -> list[Message]:
     if role == "assistant":
         view = replace(
             view,
-            reasoning=view.reasoning + _text(message, "reasoning_content"),
+            reasoning=view.reasoning + (_text(message, "reasoning_content") or _gateway_reasoning(message)),
             calls=view.calls + tuple(map(_chat_call, _objects(message.get("tool_calls"), "tool_calls"))),
         )
     return [*results, view]
+
+
+def _gateway_reasoning(message: dict[str, Any]) -> str:
+    reasoning = message.get("reasoning")
+    return reasoning if isinstance(reasoning, str) else ""
 
 
 def _view(role: Role, blocks: list[dict[str, Any]], call_id: str | None = None) -> Message:
@@ -191,6 +236,7 @@ def _view(role: Role, blocks: list[dict[str, Any]], call_id: str | None = None) 
         calls=tuple(map(_tool_use, _of_type(blocks, "tool_use"))),
         call_id=call_id,
         images=len(_of_type(blocks, "image", "image_url", "file")),
+        signature="".join(_text(block, "signature") for block in _of_type(blocks, "thinking")),
     )
 
 

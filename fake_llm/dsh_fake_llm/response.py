@@ -1,5 +1,6 @@
 """Turns an exchange into the bytes of its response, with its fault applied. No I/O."""
 
+import html
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -7,11 +8,13 @@ from http import HTTPStatus
 from dsh_fake_llm import chat_api, messages_api
 from dsh_fake_llm.exchange import Exchange
 from dsh_fake_llm.script import Reply, Status
+from dsh_fake_llm.spellings import with_sse_syntax
 from dsh_fake_llm.wire import FAILURE_TEXT, Format, Stream, to_json
 
 REASONS = {status.value: status.phrase for status in HTTPStatus}
 _FORMATS: dict[str, Format] = {"chat": chat_api, "messages": messages_api}
 _JSON = {"content-type": "application/json"}
+_HTML = {"content-type": "text/html"}
 _EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"}
 _COMMENT = ": keep-alive\n\n"
 _DELTAS_PER_WRITE = 512
@@ -35,14 +38,20 @@ def render(exchange: Exchange) -> Response:
         message = status.message or REASONS.get(status.code, "Error")
         if status.echo_key:
             message += f" (API key: {request.key})"
-        headers = _JSON | {name.lower(): str(value) for name, value in status.headers.items()}
-        return Response(status.code, headers, _writes([to_json(wire.error(status.code, message))], reply))
+        headers = {name.lower(): str(value) for name, value in status.headers.items()}
+        if status.is_html:
+            page = f"<html><body><h1>{html.escape(message)}</h1></body></html>\n"
+            return Response(status.code, _HTML | headers, _writes([page], reply))
+        body = to_json(wire.error(status.code, message))
+        return Response(status.code, _JSON | headers, _writes([body], reply))
     if not request.stream:
         return Response(200, _JSON, _writes([_plain_body(wire, exchange)], reply))
     stream = wire.stream(exchange)
     events = [stream.opening, *stream.deltas, _ending(stream, reply)]
     if reply.comments:
         events = [_COMMENT + event for event in events]
+    if reply.spelling:
+        events = with_sse_syntax(events, reply.spelling)
     if reply.crlf:
         events = [event.replace("\n", "\r\n") for event in events]
     if reply.hold is None or reply.hold_after is None:

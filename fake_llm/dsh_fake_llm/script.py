@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal
 
 import anyio
 
+from dsh_fake_llm.spellings import SPELLINGS
+
 if TYPE_CHECKING:
     from dsh_fake_llm.exchange import Exchange
 
@@ -74,6 +76,8 @@ class ToolCall:
 class Usage:
     input_tokens: int
     output_tokens: int
+    cached_tokens: int = 0
+    """Read from the cache, on top of `input_tokens`."""
 
 
 @dataclass(frozen=True)
@@ -85,12 +89,18 @@ class Status:
     headers: Mapping[str, str] = field(default_factory=dict, hash=False)
     echo_key: bool = False
     """The error message quotes the key that the request carried."""
+    is_html: bool = False
+    """The body is a proxy's page, not the API's JSON."""
 
     def __post_init__(self) -> None:
         _require_at_least(200, code=self.code)
 
 
-Fault = Status | Literal["reset-before", "reset", "truncate", "malformed", "error-event", "no-finish-reason"]
+Fault = (
+    Status
+    | Literal["reset-before", "reset", "truncate", "malformed", "error-event", "no-finish-reason"]
+    | Literal["content-filter", "out-of-resources"]
+)
 
 
 @dataclass(frozen=True)
@@ -111,8 +121,11 @@ class Reply:
     crlf: bool = False
     fault: Fault | None = None
     times: int = 1
+    spelling: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        if unknown := [name for name in self.spelling if name not in SPELLINGS]:
+            raise ValueError(f"spelling must be a list of {', '.join(SPELLINGS)}; {unknown[0]!r} is none")
         _require_at_least(1, split=self.split, times=self.times)
         _require_at_least(0, hold_after=self.hold_after)
 

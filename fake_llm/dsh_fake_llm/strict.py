@@ -3,6 +3,7 @@
 The kit's suite needs every turn to go on, and judges afterwards. Here nobody judges, so:
 
 - What the scripts lack gets a 400 that quotes it. No client retries a 400.
+- So does a history whose calls and results a real provider would refuse.
 - Only a side request and a woken session get filler, and only on evidence.
 - Where the evidence allows another reading, the exchange says so in `doubt`.
 """
@@ -10,7 +11,7 @@ The kit's suite needs every turn to go on, and judges afterwards. Here nobody ju
 from collections.abc import Sequence
 from itertools import islice
 
-from dsh_fake_llm import doubts, side
+from dsh_fake_llm import doubts, pairing, side
 from dsh_fake_llm.binding import FILLER, MAX_QUOTES, Binder, Binding, excerpt, filler, refusal
 from dsh_fake_llm.exchange import Exchange
 from dsh_fake_llm.matching import Match, json_spellings
@@ -45,6 +46,10 @@ class StrictBinder(Binder):
         """By conversation: the number and the hash of the blocks that ended a request left with no answer."""
 
     def bind(self, request: Request) -> Binding:
+        if ids := pairing.unpaired(request.messages):
+            return refusal(request, "invalid", f"the history has only one of a call and its result: {ids[0]}")
+        if problem := pairing.misplaced(request.messages):
+            return refusal(request, "invalid", f"in the history, {problem}")
         if request.tools and session_of(request):
             remember(self._sessions_with_tools, hash(session_of(request)), None)
         if side.is_named(request, self.known) or _COMPACTION_HEADER in request.headers:

@@ -4,7 +4,7 @@ import anthropic
 import openai
 import pytest
 
-from dsh_fake_llm import Reply, Script, Status, ToolCall, Usage
+from dsh_fake_llm import SPELLINGS, Reply, Script, Status, ToolCall, Usage
 from tests.fake_llm.support import ASK, PROMPT
 
 pytestmark = pytest.mark.anyio
@@ -156,3 +156,34 @@ async def test_anthropic_keeps_a_file_until_it_is_deleted(fake, anthropic_client
     with pytest.raises(anthropic.NotFoundError, match=file.id):
         await files.delete(file.id)
     assert {(exchange.kind, exchange.problem) for exchange in fake.exchanges} == {("side", "")}
+
+
+# These packages do not read what other endpoints add: a BOM, empty data, parts, and calls with another index.
+UNREAD = {"bom", "empty-data", "content-parts", "no-call-index", "calls-at-zero", "calls-from-one"}
+CACHED = CONTENT | {"text": ["He", "llo"], "usage": Usage(3, 5, cached_tokens=40)}
+
+
+def spellings_of(api):
+    return [name for name, apis in SPELLINGS.items() if api in apis and name not in UNREAD]
+
+
+@pytest.mark.parametrize("spelling", spellings_of("chat"))
+async def test_openai_reads_the_same_reply_in_each_spelling(fake, chat, spelling):
+    fake.add(Script(PROMPT, [Reply(**CACHED, spelling=[spelling])]))
+    chunks = [chunk async for chunk in await chat.chat.completions.create(**REQUEST, stream=True)]
+    deltas = [choice.delta for chunk in chunks for choice in chunk.choices if choice.delta]
+    calls = [call for delta in deltas for call in delta.tool_calls or ()]
+    assert "".join(delta.content or "" for delta in deltas) == "Hello"
+    assert "".join(call.function.arguments or "" for call in calls) == '{"command": "écho"}{"n": 1}'
+    assert (chunks[-1].usage.prompt_tokens, chunks[-1].usage.completion_tokens) == (43, 5)
+
+
+@pytest.mark.parametrize("spelling", spellings_of("messages"))
+async def test_anthropic_reads_the_same_reply_in_each_spelling(fake, messages, spelling):
+    fake.add(Script(PROMPT, [Reply(**CACHED, spelling=[spelling])]))
+    async with messages.stream(**REQUEST) as stream:
+        message = await stream.get_final_message()
+    usage = message.usage
+    assert "".join(block.text for block in message.content if block.type == "text") == "Hello"
+    assert [b.input for b in message.content if b.type == "tool_use"] == [{"command": "écho"}, {"n": 1}]
+    assert (usage.input_tokens, usage.cache_read_input_tokens, usage.output_tokens) == (3, 40, 5)

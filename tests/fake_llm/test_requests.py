@@ -27,7 +27,9 @@ CHAT = {
             "role": "assistant",
             "content": None,
             "reasoning_content": "Hm.",
-            "tool_calls": [{"id": "c", "function": {"name": "bash", "arguments": '{"n": 1}'}}],
+            "tool_calls": [
+                {"id": "c", "type": "function", "function": {"name": "bash", "arguments": '{"n": 1}'}}
+            ],
         },
         {"role": "tool", "tool_call_id": "c", "content": "out"},
         {"role": "user", "content": "Context."},

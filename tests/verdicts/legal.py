@@ -4,10 +4,10 @@ import os
 import time
 
 from dsh_reference.store import log_path
-from dsh_reference.values import Refusal, new_message, text_blocks
+from dsh_reference.values import Refusal, well_formed
 from tests.verdicts.servers import server
 from tests.verdicts.tampering.frames import change, delay, drop, notification, renumber, replace, sibling
-from tests.verdicts.tampering.hooks import before_stop, on_child, prompt_text
+from tests.verdicts.tampering.hooks import background_children, before_stop, prompt_text
 from tests.verdicts.tampering.model import model_messages, model_request, side_request
 from tests.verdicts.tampering.overrides import alter, assign, before, instead, wrap
 from tests.verdicts.tampering.process import environment, raw_stdout, when_ready
@@ -135,7 +135,8 @@ def fragments(data):
 
 legal("writes-in-fragments", raw_stdout(fragments))
 legal(
-    "floods-stderr", before("agent.Turn.run_step", lambda *_: os.write(2, b"\xff\x1b[31m{not json}\n" * 8000))
+    "floods-stderr",
+    before("agent.Turn.run_step", lambda *_: os.write(2, "é\x1b[31m{not json}\n".encode() * 8000)),
 )
 legal("starts-slowly", when_ready(lambda: time.sleep(1)))
 legal("offers-no-tools", instead("tools.offered", []))
@@ -149,39 +150,6 @@ def renamed(tool):
 
 
 legal("names-its-tools-otherwise", alter("tools.BASH", renamed))
-
-
-def background_children():
-    """The call returns when the child has started. The child's end wakes its parent with a notice."""
-    tasks = []
-
-    async def delegate(original, turn, prompt):
-        task = asyncio.create_task(original(turn, prompt))
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # or asyncio logs a failure
-        tasks.append(task)
-        await asyncio.sleep(0)
-        return task.result() if task.done() else "Started in the background."
-
-    def keep_the_log_open(child, parent):
-        child.log.close = lambda: None  # a grandchild may wake the child after its end
-
-    def wake_the_parent(turn, child):
-        runtime, parent = turn.runtime, turn.session
-        runtime.sessions[child.id] = child
-        parent.enqueue(
-            "next-turn", new_message("user", text_blocks("A child has ended."), kind="child-ended")
-        )
-        if not parent.driver:
-            runtime.report_status(parent, "running")
-            parent.driver = asyncio.create_task(runtime.drive(parent, None))
-
-    return (
-        wrap("agent.Turn.delegate", delegate),
-        on_child(keep_the_log_open),
-        before("agent.Turn.report_on", wake_the_parent),
-    )
-
-
 legal("runs-children-in-the-background", background_children())
 legal("runs-children-elsewhere", drop("*", lambda f: f.parent and f.kind != "subagent.started"))
 legal("delegates-one-level", assign("agent.MAX_DEPTH", 1))
@@ -246,19 +214,6 @@ def abort_turns(runtime):
 
 legal("aborts-turns-at-exit", before_stop(abort_turns))
 legal("adds-members-on-0.2.1", change("*", add_members), revision="0.2.1")
-
-
-def limit_attempts(count):
-    slots = asyncio.Semaphore(count)
-
-    async def attempt(original, *arguments):
-        async with slots:
-            return await original(*arguments)
-
-    return wrap("attempts.attempt", attempt)
-
-
-legal("asks-the-model-four-at-a-time", limit_attempts(4))
 legal("labels-the-prompt-first", ask_a_small_model("{}"))
 
 
@@ -300,3 +255,4 @@ def without_false_is_error(frame):
 
 legal("leaves-out-is-error", change("tool/result", without_false_is_error))
 legal("leaves-out-is-error-on-0.2.1", change("tool/result", without_false_is_error), revision="0.2.1")
+legal("mends-surrogates-for-the-model", prompt_text(lambda texts: well_formed("\n".join(texts))))

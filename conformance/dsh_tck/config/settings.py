@@ -153,6 +153,7 @@ def _server(document: Document, folder: Path) -> Target:
         files=_files(document),
         tool_arguments={tool: name for tool in TOOLS if (name := member(data, "tools", f"{tool}-argument"))},
         side_requests=tuple(data.get("side-requests", ())),
+        official_client=data.get("official-client", True),
     )
 
 

@@ -35,8 +35,14 @@ class Target:
     """A model request is a side request if its model is one of these, or its system or user text has one."""
     tool_arguments: Mapping[str, str] = field(default_factory=dict)
     """The argument that takes the command or the child's prompt, where the user gives it."""
+    official_client: bool = True
+    """Whether the official clients are meant to start it."""
     overridden: tuple[str, ...] = field(default=(), compare=False)
     """The commands and `NAME=VALUE` of the settings, whose secrets are masked even if they are not in use."""
+
+    def mentions(self, text: str) -> bool:
+        """Whether the user has put this in the server's command, its variables or its files."""
+        return any(text in part for part in (*self.command, *self.env.values(), *self.files.values()))
 
     @cached_property
     def masker(self) -> Masker:

@@ -6,6 +6,7 @@ Channel = Literal["stdin", "stdout", "stdout-rest", "stderr", "action", "exit"]
 
 # The data of an "action". A signal is named as in `signal.Signals`, such as b"SIGTERM".
 STDIN_CLOSED = b"stdin closed"
+PIPES_CLOSED = b"stdin, stdout and stderr closed"
 KILLED = b"SIGKILL"
 
 

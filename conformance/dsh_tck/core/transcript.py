@@ -41,6 +41,20 @@ class Flooded:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """The client has stopped reading stdout for a while, or reads on."""
+
+    is_paused: bool
+
+
+@dataclass(frozen=True)
+class UndecodableStderr:
+    """Names the first byte on stderr that is not UTF-8."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Unwritten:
     """The process stopped reading, so the lines for stdin from this one on never reached it in full."""
 
@@ -228,6 +242,8 @@ Happening = (
     | ProcessEnded
     | StdoutClosed
     | Flooded
+    | Reading
+    | UndecodableStderr
     | Unwritten
     | ModelRequest
     | ModelReply

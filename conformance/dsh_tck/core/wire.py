@@ -85,6 +85,10 @@ def joined(pieces: Iterable[str]) -> str:
     )
 
 
+def well_formed(text: str) -> str:
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
 def has_surrogate(texts: Iterable[str]) -> bool:
     return any(not text.isascii() and _SURROGATE.search(text) for text in texts)
 

@@ -16,7 +16,8 @@ class HeldCommand:
         self._driver = driver
         self.is_running = self.has_ended = False
         redirections = f"3>{shlex.quote(str(folder / 'alive'))} <{shlex.quote(str(folder / 'release'))}"
-        self.call = Tools(driver.context).shell(f"sh -c 'echo up >&3; exec cat' {redirections}")
+        # With `true` after it this gets a process of its own, which a kill of the shell alone misses.
+        self.call = Tools(driver.context).shell(f"sh -c 'echo up >&3; exec cat' {redirections}; true")
         self._alive, self._release = NamedPipe(folder / "alive"), NamedPipe(folder / "release")
         driver.tasks.start_soon(self._watch)
 

@@ -17,27 +17,20 @@ from anyio.abc import TaskStatus
 from dsh_fake_llm import Exchange, FakeLLM, Script, serve
 from dsh_tck.core import transcript as seen
 from dsh_tck.core import wire
-from dsh_tck.core.lines import KILLED, STDIN_CLOSED, Channel, Line
-from dsh_tck.core.secrets import CUT, DUMMY_KEY
+from dsh_tck.core.lines import KILLED, PIPES_CLOSED, STDIN_CLOSED, Channel, Line
 from dsh_tck.core.wire import MAX_LINE_BYTES, show
 from dsh_tck.drive.budget import Budget
 from dsh_tck.drive.context import RunContext
 from dsh_tck.drive.sandbox import Sandbox
-from dsh_tck.drive.system import RUN_VARIABLE, Process
+from dsh_tck.drive.stderr import Stderr
+from dsh_tck.drive.system import RUN_VARIABLE, Process, read_some
 from dsh_tck.judge.judge import Judge
 from dsh_tck.judge.state import ProcessState
 
-STDERR_TAIL_BYTES = 4096
 # After an exit, a wrapper's pipeline may still be passing output on, or a stray may hold the pipe for ever.
 LINGER_SECONDS = 0.5
 
-_KEY = DUMMY_KEY.encode()
 _ANSWER_TO_SERVER = {"code": -32601, "message": "the conformance kit has no methods"}
-
-
-def _tail_of(stderr: bytes) -> bytes:
-    """The cut is marked, so that what it leaves of a secret is masked."""
-    return stderr if len(stderr) <= STDERR_TAIL_BYTES else CUT.encode() + stderr[-STDERR_TAIL_BYTES:]
 
 
 class Program:
@@ -62,9 +55,12 @@ class Program:
         self._unfinished_replies: dict[Exchange, int] = {}
         self._pending_write: list[tuple[bytes, int]] | None = None
         self._unended_line = bytearray()
-        self._stderr_tail = b""
-        self._has_shown_the_key = self._is_starting = self._was_told_to_end = self._is_finished = False
+        self._stderr = Stderr()
+        self._is_starting = self._was_told_to_end = self._is_finished = False
         self._stdout_ended, self._stderr_ended = anyio.Event(), anyio.Event()
+        self._reading_stdout, self._reading_stderr = anyio.CancelScope(), anyio.CancelScope()
+        self._may_read = anyio.Event()
+        self._may_read.set()
         self._exited, self._released, self._closed = anyio.Event(), anyio.Event(), anyio.Event()
 
     async def run(self, arguments: list[str], started: seen.Entry, *, task_status: TaskStatus[None]) -> None:
@@ -143,6 +139,33 @@ class Program:
         self._act(STDIN_CLOSED)
         self._process.close_stdin()
 
+    async def close_pipes(self) -> None:
+        """As when the client dies. The server's writes fail before it sees the end of stdin."""
+        self._act(PIPES_CLOSED)
+        self._reading_stdout.cancel()
+        self._reading_stderr.cancel()
+        await self._stdout_ended.wait()
+        await self._stderr_ended.wait()
+        self._unended_line.clear()
+        self._process.close_output()
+        self._process.close_stdin()
+
+    @contextmanager
+    def not_reading(self) -> Iterator[None]:
+        """Leaves stdout unread, after one last read, until the block or the process ends."""
+        self._may_read = anyio.Event()
+        self.record(seen.Reading(is_paused=True))
+        try:
+            yield
+        finally:
+            self._read_on()
+
+    def _read_on(self) -> None:
+        if not self._may_read.is_set():
+            self.record(seen.Reading(is_paused=False))
+            self._may_read.set()
+            self._note_activity()
+
     def send_signal(self, number: signal.Signals) -> None:
         self._act(number.name.encode())
         self._process.send_signal(number)
@@ -165,8 +188,8 @@ class Program:
             self.last_activity = now
 
     def record_stderr(self) -> None:
-        if self._stderr_tail != self.state.stderr:
-            self.record(Line("stderr", self._stderr_tail))
+        if self._stderr.tail != self.state.stderr:
+            self.record(Line("stderr", self._stderr.tail))
 
     def _record_line(self, channel: Channel, data: bytes, scenario: str = "") -> None:
         self._budget.count_line(len(data))
@@ -254,16 +277,12 @@ class Program:
             self._stop_reading(seen.Flooded(f"lines of at most {MAX_LINE_BYTES >> 20} MiB", output))
         self._react()
 
-    def _on_stderr(self, data: bytes) -> None:
-        """stderr has no limit, so the transcript keeps its end, and the first place that shows the key."""
-        text = self._stderr_tail + data
-        if not self._has_shown_the_key and (end := text.find(_KEY) + len(_KEY)) >= len(_KEY):
-            self._has_shown_the_key = True
-            self.record(Line("stderr", _tail_of(text[:end])))
-        self._stderr_tail = _tail_of(text)
-
     async def _read_stdout(self) -> None:
-        await self._process.drain(self._process.stdout, self._on_stdout)
+        with self._reading_stdout:
+            while data := await read_some(self._process.stdout):
+                self._on_stdout(data)
+                if not self._may_read.is_set():
+                    await self._may_read.wait()
         self._stdout_ended.set()
         if self.state.party == "server":  # a headless command may close stdout whenever it likes
             await self.exit_within(4 * LINGER_SECONDS)
@@ -272,11 +291,15 @@ class Program:
                 self._react()
 
     async def _read_stderr(self) -> None:
-        await self._process.drain(self._process.stderr, self._on_stderr)
+        with self._reading_stderr:
+            while data := await read_some(self._process.stderr):
+                for what in self._stderr.take(data):
+                    self.record(what)
         self._stderr_ended.set()
 
     async def _await_exit(self) -> None:
         code = await self._process.exit_code()
+        self._read_on()
         while not (self.is_gone or self._stdout_ended.is_set()):
             count = len(self.judge.entries)
             with anyio.move_on_after(LINGER_SECONDS):

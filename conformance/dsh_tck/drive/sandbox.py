@@ -1,6 +1,8 @@
 """The throwaway folders and the environment that a server process gets."""
 
 import os
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_tck.config.target import Target
@@ -26,11 +28,22 @@ def model_environment(llm_url: str, home: str) -> dict[str, str]:
     }
 
 
+@dataclass(frozen=True)
+class Launch:
+    """What a scenario changes in the way that its server is started."""
+
+    arguments: tuple[str, ...] = ()
+    permission_mode: str | None = None
+    base_path: str = ""
+    """Follows the fake's address. A slash at its end stands only in `DEEPSEEK_BASE_URL`."""
+
+
 class Sandbox:
     """One deployment's state. A restarted server gets the same one."""
 
     def __init__(self, root: Path, target: Target, *, unconfined: bool) -> None:
         self.root, self._target, self._unconfined = root, target, unconfined
+        self.launch = Launch()
         self.home, self.sessions, self.workspace = root / "home", root / "home/sessions", root / "workspace"
         self.sessions.mkdir(parents=True)
         self.workspace.mkdir()
@@ -43,14 +56,30 @@ class Sandbox:
 
     def prepare(self, llm_url: str) -> tuple[list[str], dict[str, str]]:
         """Writes the target's files, and returns its command and environment."""
+        base_url = llm_url + self.launch.base_path
+        llm_url = base_url.rstrip("/")
+        usual_mode = "danger-full-access" if self._unconfined else "workspace-write"
         for name, text in self._target.files.items():
             (self.home / name).parent.mkdir(parents=True, exist_ok=True)
             (self.home / name).write_text(self._fill(text, llm_url), encoding="utf-8")
-        env = model_environment(llm_url, str(self.home)) | {
+        env = model_environment(base_url, str(self.home)) | {
             "DSH_HOME": str(self.home),
             "DSH_SESSION_ROOT": str(self.sessions),
             "DSH_CWD": str(self.workspace),
-            "DSH_PERMISSION_MODE": "danger-full-access" if self._unconfined else "workspace-write",
+            "DSH_PERMISSION_MODE": usual_mode,
         }
         env |= {name: self._fill(value, llm_url) for name, value in self._target.env.items()}
-        return [self._fill(word, llm_url) for word in self._target.command], env
+        if self.launch.permission_mode:
+            env["DSH_PERMISSION_MODE"] = self.launch.permission_mode
+        return [*(self._fill(word, llm_url) for word in self._target.command), *self.launch.arguments], env
+
+    def files_with(self, text: str) -> list[Path]:
+        """The files of the home that hold this text uncompressed, and have `session` in their path."""
+        files = (path for path in self.home.rglob("*") if "session" in str(path.relative_to(self.home)))
+        return [path for path in files if text.encode() in _content_of(path)]
+
+
+def _content_of(path: Path) -> bytes:
+    with suppress(OSError):  # a running server may remove it, and a container may own it
+        return path.read_bytes() if path.is_file() else b""
+    return b""

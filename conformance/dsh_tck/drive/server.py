@@ -1,7 +1,8 @@
 """A scenario's handle on a server process."""
 
 import signal
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -9,11 +10,12 @@ from dsh_fake_llm import Reply
 from dsh_tck.core import transcript as seen
 from dsh_tck.core.prompt import Delegation
 from dsh_tck.core.wire import Frame, Json
-from dsh_tck.drive.driver import Stopped, Untested
+from dsh_tck.drive.driver import Driver, Stopped, Untested
 from dsh_tck.drive.held_command import HeldCommand
 from dsh_tck.drive.requests import UNKNOWN_METHOD, Requests
-from dsh_tck.drive.sandbox import Sandbox
+from dsh_tck.drive.sandbox import Launch, Sandbox
 from dsh_tck.drive.session import SessionOf
+from dsh_tck.judge.judge import Judge
 from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.judge.state import PromptState
 
@@ -22,16 +24,38 @@ SHUTDOWN_SECONDS = 10
 
 class Server(Requests):
     @property
+    def sandbox(self) -> Sandbox:
+        return self.driver.program.sandbox
+
+    @property
     def workspace(self) -> Path:
-        return self.driver.program.sandbox.workspace
+        return self.sandbox.workspace
 
     async def start(self, sandbox: Sandbox, *, is_shared: bool = False) -> None:
         """Starts a process, and sends it nothing."""
         await self.driver.start(sandbox, seen.ProcessStarted("server", is_shared))
 
+    async def launch(self, launch: Launch) -> None:
+        """For a scenario whose process is `unstarted`."""
+        sandbox = self.driver.context.sandbox(needs_shell=False)
+        sandbox.launch = launch
+        await self.start(sandbox)
+
+    @asynccontextmanager
+    async def second_process(self) -> AsyncIterator["Server"]:
+        """On the same stored state, while this one runs on. What it does is in no transcript."""
+        first = self.driver
+        began = seen.Began("Runs beside another process.", ())
+        second = Server(Driver(first.context, first.tasks, Judge(self.spec), first.scenario, began))
+        await second.start(self.sandbox)
+        try:
+            yield second
+        finally:
+            await second.driver.program.close()
+
     async def restart(self) -> None:
         """Kills the process if it still runs, and starts a new one on the same stored state."""
-        await self.start(self.driver.program.sandbox)
+        await self.start(self.sandbox)
 
     def initialize_params(self, **changes: Json) -> Frame:
         target = self.driver.context.target
@@ -100,6 +124,9 @@ class Server(Requests):
     async def close_stdin(self, state: str = "") -> int | None:
         """The exit code, or None if the process stays."""
         self.driver.program.close_stdin()
+        return await self.exited_after_eof(state)
+
+    async def exited_after_eof(self, state: str) -> int | None:
         return await self._exit("eof", state, 1)
 
     async def send_signal(self, number: signal.Signals, state: str = "") -> int | None:
@@ -112,7 +139,7 @@ class Server(Requests):
 
     async def clean_up(self) -> None:
         """Ends a process that the scenario left running in the orderly way, to see its last frames."""
-        if self.is_ending:
+        if not self.driver.programs or self.is_ending:
             return
         self.driver.record(seen.CleaningUp())
         if self.driver.has_hung_before(self.driver.judge.missing(seen.ForExit("shutdown"))):

@@ -160,10 +160,10 @@ class Process:
                 await anyio.wait_writable(descriptor)
                 on_progress()
 
-    @staticmethod
-    async def drain(descriptor: int, consume: Callable[[bytes], None]) -> None:
-        while data := await read_some(descriptor):
-            consume(data)
+    def close_output(self) -> None:
+        """Nothing may be waiting on stdout or stderr."""
+        for stream in self._pipes[1:]:
+            stream.close()
 
     @property
     def is_running(self) -> bool:

@@ -16,15 +16,30 @@ from dsh_tck.judge.outcome import PREFLIGHT, SHARED_PROCESS, Outcome
 _ADDING_UP = ("message.deltas-add-up", "message.stream-adds-up")
 _CONTENT = ("message.text", "message.reasoning", "session.history", "prompt.verbatim-model", "model.called")
 
+_CHUNKS, _CALLS, _MIRROR = "message.chunks-agree", "message.tool-calls", "prompt.inbox-mirror"
+_VALUES = (_CHUNKS, _CALLS, _MIRROR, "message.source", "message.usage", "event.message-ids")
+
 EXPLAINS: Mapping[str, tuple[str, ...]] = {
     "rpc.stays-alive": ("framing.stdout-newline", "framing.stdout-json"),
     "rpc.answered": ("prompt.returns-at-once",),
-    "message.text": _ADDING_UP,
-    "message.reasoning": (*_ADDING_UP, "message.streams-live"),
-    "message.deltas-add-up": ("message.streams-live",),
+    "event.shape": _VALUES,
+    "message.text": (*_ADDING_UP, _CHUNKS, _CALLS),
+    "message.reasoning": (*_ADDING_UP, "message.streams-live", _CHUNKS, "model.reasoning-returned"),
+    "message.deltas-add-up": ("message.streams-live", _CHUNKS),
+    "message.usage": (_CHUNKS,),
+    "message.tool-calls": (_CHUNKS, "model.valid-history", "tool.results-to-model"),
+    "tool.call-announced": (_CHUNKS, _CALLS),
     "model.failed-text-not-shown": _ADDING_UP,
-    "session.isolation": _CONTENT,
-    "prompt.turn-each": _CONTENT,
+    "session.isolation": (*_CONTENT, *_VALUES),
+    "session.history": ("model.results-follow-calls",),
+    "prompt.turn-each": (*_CONTENT, *_VALUES),
+    "prompt.receipt": (_MIRROR, "event.message-ids"),
+    "prompt.receipt-before-turn": (_MIRROR,),
+    "prompt.unique-id": (_MIRROR, "event.message-ids"),
+    "prompt.verbatim-event": (_MIRROR,),
+    "prompt.fifo": (_MIRROR,),
+    "prompt.runs": (_MIRROR,),
+    "resume.closes-calls": ("model.valid-history",),
 }
 """Within one scenario, the findings that follow from another."""
 
@@ -38,7 +53,7 @@ NEEDS_EVERY_FRAME = frozenset(
         *("message.text", "message.reasoning", "message.streams-live", *_ADDING_UP),
         *("tool.call-announced", "tool.one-result", "tool.results-to-model"),
         *("subagent.started-first", "subagent.finished", "subagent.finished-after-turn-end"),
-        *("subagent.last-message", "framing.stdout-newline"),
+        *("subagent.last-message", "framing.stdout-newline", _CHUNKS, _CALLS, _MIRROR),
     }
 )
 """What a correct server would seem to break if some of its frames were lost."""
@@ -167,7 +182,9 @@ class _Evidence:
             return replace(finding, stimulus=_JOINED)
         loss = self._loss(outcome) if name in NEEDS_EVERY_FRAME else None
         # Some losses leave no trace in their own scenario: a session's last frames, and those with no seq.
-        is_absence = finding.symptom != "wrong" or name in _UNNUMBERED
+        is_absence = name in _UNNUMBERED or any(
+            other.symptom != "wrong" and other.session == finding.session for other in outcome.findings
+        )
         may_be_lost = (name in NEEDS_EVERY_FRAME and is_absence) or finding.needs_company
         if may_be_lost and not self._always_loses and name not in self._in_every_turn:
             loss = self._first_loss or loss

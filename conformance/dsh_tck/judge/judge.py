@@ -115,11 +115,21 @@ class Judge:
                 self._report_fatal(
                     "framing.bounded-output" if is_server else "headless.exits", limit, output, at
                 )
+            case seen.UndecodableStderr(text):
+                if self._has_sent_only_utf8():  # a server may log what it could not read
+                    self.process.rules.ledger.report(None, "framing.stderr-utf8", "UTF-8", text, at)
+            case seen.Reading():
+                pass
             case seen.Unwritten(first):
                 self.process.unwritten_from = first
             case _:
                 return False
         return True
+
+    def _has_sent_only_utf8(self) -> bool:
+        happenings = (entry.what for entry in self.entries[self.process.started_at :])
+        sent = (what.data for what in happenings if isinstance(what, Line) and what.channel == "stdin")
+        return all(data.decode(errors="replace").encode() == data for data in sent)
 
     def _report_fatal(self, requirement: str, expected: str, actual: str, at: int) -> None:
         self.process.rules.ledger.report(None, requirement, expected, actual, at, "fatal")

@@ -15,7 +15,9 @@ from dsh_tck.core.transcript import (
     ModelReply,
     ModelRequest,
     Observation,
+    Reading,
     StdoutClosed,
+    UndecodableStderr,
 )
 from dsh_tck.core.wire import Json, clip, member, objects, show, string, texts_of
 from dsh_tck.judge.state import ProcessState
@@ -116,6 +118,10 @@ def _describe(entries: Sequence[Entry], at: int) -> tuple[str, str]:
             return "client", f"saw: {what.actual}"
         case Flooded():
             return "client", "stopped reading"
+        case Reading():
+            return "client", "stopped reading for a while" if what.is_paused else "read on"
+        case UndecodableStderr():
+            return "server", f"on stderr: {what.text}"
         case StdoutClosed():
             return "server", "stdout closed"
     return "client", "checked what had happened"
@@ -149,7 +155,7 @@ def nearest(items: Iterable[tuple[int, object]], count: int) -> Iterator[int]:
 def _is_traffic(what: object) -> bool:
     if isinstance(what, Line):
         return what.channel != "stderr"
-    return isinstance(what, ModelRequest | ModelReply | GaveUp)
+    return isinstance(what, ModelRequest | ModelReply | GaveUp | Reading)
 
 
 def excerpt(

@@ -31,7 +31,7 @@ class _LastStep:
         if not self._is_open:
             return complete or (self._has_started and not self._tools)
         results = sum(use.result is not None for use in self._tools)
-        return self._reply is not None and results >= max(self._reply.calls, len(self._tools))
+        return self._reply is not None and results >= max(len(self._reply.calls), len(self._tools))
 
 
 def judge_stalled_turns(rules: Rules, waited: int, *, complete: bool) -> None:

@@ -71,7 +71,8 @@ class Play:
         if self.scenario.party == "headless":
             await self.body(Oneshot(self.driver, context.sandbox(needs_shell=needs_shell)))
         else:
-            await self.start(needs_shell=needs_shell)
+            if self.scenario.process != "unstarted":
+                await self.start(needs_shell=needs_shell)
             await self.body(self.server)
 
     async def clean_up(self) -> None:

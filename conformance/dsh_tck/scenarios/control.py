@@ -1,131 +1,27 @@
-"""The methods that revision 0.2.1 adds."""
+"""`session/wait` and the working directory, which revision 0.2.1 adds."""
 
 from pathlib import Path
 
 from dsh_fake_llm import Gate, Reply
 from dsh_tck.core.wire import member
-from dsh_tck.drive.driver import Skipped, expect, expect_that
+from dsh_tck.drive.driver import Untested, exercised, expect, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.malformed import malformed_params
 from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.resuming import resume
 from dsh_tck.scenarios.verifiers import (
-    UNKNOWN_TOOL,
+    REFUSAL,
     expect_accepted,
     expect_directory,
+    expect_directory_of_a_child,
     expect_refused,
+    hold_tool,
     hold_turn,
     must_accept,
     queue,
 )
 
 GET, SET = "session/working-directory/get", "session/working-directory/set"
-
-
-async def resume(session: Session, requirement: str) -> Session:
-    """Reopens the session in a new process."""
-    server = session.server
-    await server.restart()
-    await server.initialize()
-    server.stimulus(requirement)
-    call = await server.call("session/resume", {"sessionId": session.id})
-    must_accept(requirement, call, "session/resume of a stored session")
-    return server.session(session.id, "resumed")
-
-
-async def stored_and_resumed(session: Session) -> Session:
-    """A server may store on a timer, so only a clean exit makes sure that a kill finds a session on disk."""
-    await session.run(Reply("First answer."))
-    await session.server.clean_up()
-    return await resume(session, "resume.continues")
-
-
-def expect_numbers_go_on(
-    requirement: str, stored: Session, after: Session, *, cut_off_turns: int = 0
-) -> None:
-    """`stored` ended cleanly. A turn that was cut off after it may have been stored, or lost."""
-    old, new = stored.observed, after.observed
-    if old.turns and new.turns and (last := old.turns[-1].number) and (number := new.turns[0].number):
-        goes_on = last < number <= last + 1 + cut_off_turns
-        expect_that(
-            requirement, goes_on, f"turn {last + 1 + cut_off_turns}", f"turn {number}", new.turns[0].at
-        )
-    if old.next_seq is not None and new.first_seq is not None:
-        seq, at = new.first_seq
-        expect_that(requirement, seq >= old.next_seq, f"seq {old.next_seq} or higher", f"seq {seq}", at)
-
-
-@scenario(
-    "resume.after-clean-exit", "resume.continues", "resume.already-open", process="exclusive", seconds=2
-)
-async def resume_after_shutdown(session: Session) -> None:
-    """Stores two turns, shuts down, resumes in a new process, and tries to resume again."""
-    await session.run(Reply(calls=[UNKNOWN_TOOL]), Reply("First answer."))
-    await session.run(Reply("Second answer."))
-    await session.server.clean_up()
-    again = await resume(session, "resume.continues")
-    call = await again.server.call("session/resume", {"sessionId": session.id})
-    expect_refused("resume.already-open", call, "a session that has been resumed")
-    await again.run(Reply("Third answer."))
-    expect_numbers_go_on("resume.continues", session, again)
-
-
-@scenario("resume.after-kill", process="exclusive", seconds=2)
-async def resume_after_a_kill(session: Session) -> None:
-    """Kills the process in the second turn, and resumes in a new one."""
-    doomed = await stored_and_resumed(session)
-    await hold_turn(doomed)
-    again = await resume(doomed, "resume.after-kill")
-    await again.run(Reply("Third answer."))
-    expect_numbers_go_on("resume.after-kill", session, again, cut_off_turns=1)
-
-
-@scenario("resume.queued-first", process="exclusive", seconds=2)
-async def queue_survives_a_kill(session: Session) -> None:
-    """Kills the process with a prompt in the queue, resumes, and sends another."""
-    session, first, second = await stored_and_resumed(session), Gate(), Gate()
-    await session.send(Reply(calls=[UNKNOWN_TOOL], hold=first), Reply("Never sent.", hold=second))
-    await session.reached(first)
-    await queue(session, Reply("The queued prompt."))
-    queued = session.unsettled[-1]
-    first.open()  # a server may put off storing until it next asks the model
-    await session.reached(second)
-    again = await resume(session, "resume.after-kill")
-    again.server.stimulus("resume.queued-first")
-    carried = again.expect_prompt(queued.prompt)
-    latest = await again.send(Reply("The new prompt."))
-    await again.until(lambda: bool(latest.exchanges), "asking the model")
-    resumed_at, killed_at = again.observed.first_seq, session.observed.next_seq
-    if not carried.exchanges and resumed_at and killed_at and resumed_at[0] < killed_at:
-        again.withdraw(carried)
-        await again.settled()
-        raise Skipped("the server had not stored its queue when it was killed")
-    if not expect_that(
-        "resume.queued-first", bool(carried.exchanges), "the queued prompt first", "the new one"
-    ):
-        again.withdraw(carried)
-    await again.settled()
-
-
-@scenario("resume.unknown", process="exclusive", seconds=2)
-async def resume_of_an_unknown_id(session: Session) -> None:
-    """Resumes a stored id, then one that was never stored, and uses that for a new session."""
-    server = (await stored_and_resumed(session)).server
-    session = server.session("never-stored")
-    server.stimulus("resume.unknown")
-    call = await server.call("session/resume", {"sessionId": session.id})
-    if expect_refused("resume.unknown", call, "an unknown id"):
-        await session.run(Reply("A new session."))
-
-
-@scenario("resume.already-open", process="exclusive", seconds=2)
-async def resume_of_an_open_session(session: Session) -> None:
-    """Resumes a stored session, and then one that this process has created."""
-    session = (await stored_and_resumed(session)).server.session("created-here")
-    await session.run(Reply("Open."))
-    session.server.stimulus("resume.already-open")
-    call = await session.server.call("session/resume", {"sessionId": session.id})
-    if expect_refused("resume.already-open", call, "an open session"):
-        await session.run(Reply("Still open."))
 
 
 async def wait_when_idle(session: Session) -> None:
@@ -135,18 +31,21 @@ async def wait_when_idle(session: Session) -> None:
     session.server.stimulus(None)
 
 
-async def expect_wait_outlasts(session: Session) -> None:
-    """Asks to wait while work is held, lets the work finish, and looks where the answer came."""
+async def expect_wait_outlasts(session: Session, count: int = 1, other: Session | None = None) -> None:
+    """Asks to wait while work is held, lets the work finish, and looks where the answers came."""
     server = session.server
-    call = server.request("session/wait", {"sessionId": session.id})
+    calls = [server.request("session/wait", {"sessionId": session.id}) for _ in range(count)]
     await server.round_trip()
+    if other is not None:
+        await other.run(Reply("Meanwhile."))
     run = await session.settled()
     server.stimulus("wait.until-idle")
-    await server.answered(call)
     ends = [p.turn.ended_at for prompt in run.prompts for p in prompt.family() if p.turn and p.turn.ended_at]
-    if expect_accepted("wait.until-idle", call, "session/wait") and ends and call.answered_at:
-        expected, actual = "the response after the last turn/end", "the response first"
-        expect_that("wait.until-idle", call.answered_at > max(ends), expected, actual, call.answered_at)
+    for call in calls:
+        await server.answered(call)
+        if expect_accepted("wait.until-idle", call, "session/wait") and ends and call.answered_at:
+            expected, actual = "the response after the last turn/end", "the response first"
+            expect_that("wait.until-idle", call.answered_at > max(ends), expected, actual, call.answered_at)
 
 
 @scenario("wait.for-a-turn", "wait.until-idle")
@@ -162,6 +61,20 @@ async def wait_for_queued_prompts(session: Session) -> None:
     await hold_turn(session)
     await queue(session, Reply("Two."), Reply("Three."))
     await expect_wait_outlasts(session)
+
+
+@scenario("wait.for-a-failure", "wait.until-idle")
+async def wait_for_a_turn_that_fails(session: Session) -> None:
+    """Waits while the model holds a refusal."""
+    await hold_turn(session, REFUSAL)
+    await expect_wait_outlasts(session)
+
+
+@scenario("wait.many", "wait.until-idle", process="exclusive")
+async def many_waiters(session: Session) -> None:
+    """Waits twelve times at once, while another session runs a whole turn."""
+    await hold_turn(session)
+    await expect_wait_outlasts(session, count=12, other=session.server.session())
 
 
 @scenario("wait.for-a-child", "wait.until-idle", needs="subagent")
@@ -224,7 +137,7 @@ async def directory_of_a_new_session(session: Session) -> None:
     await session.run(Reply("Created by the question."))
 
 
-@scenario("directory.set", "directory.set", "directory.change-event")
+@scenario("directory.set", "directory.set", "directory.change-event", "directory.event-cwd")
 async def directory_is_changed(session: Session) -> None:
     """Moves a session after a turn, and asks where it and another session are."""
     server, directory = session.server, session.server.new_directory("else where")
@@ -237,25 +150,32 @@ async def directory_is_changed(session: Session) -> None:
             "directory.set", not moved, "other sessions to stay", "another moved too", other.answered_at
         )
         await session.run(Reply("There."))
-        changes = session.observed.directory_changes
-        expect_that("directory.change-event", changes > 0, "working-directory/change", "none")
+        change = session.observed.directory_change
+        if expect_that("directory.change-event", change is not None, "working-directory/change", "none"):
+            expect("directory.event-cwd", member(change, "cwd") or str(directory), str(directory))
 
 
 @scenario("directory.relative", "directory.set")
 async def relative_path(session: Session) -> None:
-    """Moves an unknown session by a relative path, twice."""
+    """Moves an unknown session by a relative path: down twice, and up."""
     outer = session.server.new_directory("outer")
     (outer / "inner").mkdir()
     if await expect_cwd("directory.set", session, SET, outer, path=outer.name):
         await expect_cwd("directory.set", session, SET, outer / "inner", path="inner")
+        if await expect_cwd("directory.set", session, SET, outer, path=".."):
+            await session.run(Reply("Back up."))
+            change = session.observed.directory_change
+            expect("directory.event-cwd", member(change, "cwd") or str(outer), str(outer))
 
 
-@scenario("directory.missing")
-async def missing_directory(session: Session) -> None:
-    """Moves a session to a directory that does not exist."""
+@scenario("directory.{}", "directory.missing", each={"missing": False, "file": True})
+async def missing_directory(session: Session, is_a_file: bool) -> None:
+    """Moves a session to a path that is no directory: {}."""
     call = await session.server.call(SET, {"sessionId": session.id, "path": str(session.server.workspace)})
     must_accept("directory.set", call, "a move to a directory that exists")
-    missing = session.server.workspace / "no-such-directory"
+    missing = session.server.new_directory("holder") / "no-directory"
+    if is_a_file:
+        missing.touch()
     call = await session.server.call(SET, {"sessionId": session.id, "path": str(missing)})
     if expect_refused("directory.missing", call, "a missing directory"):
         after = await session.server.call(GET, {"sessionId": session.id})
@@ -270,6 +190,39 @@ async def commands_follow_the_directory(session: Session) -> None:
     directory = session.server.new_directory("moved")
     if await expect_cwd("directory.set", session, SET, directory, path=str(directory)):
         await expect_directory("directory.tools", session, directory)
+
+
+@scenario("directory.during-a-command", "directory.set", "model.results-follow-calls", needs="shell")
+async def move_while_a_command_runs(session: Session) -> None:
+    """Moves a session while its command runs, which may put a notice in the history."""
+    command, directory = await hold_tool(session), session.server.new_directory("meanwhile")
+    await session.server.call(SET, {"sessionId": session.id, "path": str(directory)})
+    command.release()
+    await session.settled()
+    await session.run(Reply("Moved."))
+
+
+@scenario("directory.child", needs="shell")
+async def child_follows_the_directory(session: Session) -> None:
+    """Moves a session, and has its child ask where it is."""
+    directory = session.server.new_directory("of the parent")
+    if await expect_cwd("directory.set", session, SET, directory, path=str(directory)):
+        exercised("directory.child")
+        await expect_directory_of_a_child("directory.child", session, directory)
+
+
+@scenario("resume.directory", process="exclusive", seconds=2)
+async def directory_survives_a_restart(session: Session) -> None:
+    """Moves a session twice, shuts down, resumes, and asks where it is."""
+    server = session.server
+    for directory in [server.new_directory(name) for name in ("first", "last")]:
+        await session.run(Reply(f"Before {directory.name}."))
+        call = await server.call(SET, {"sessionId": session.id, "path": str(directory)})
+        must_accept("directory.set", call, "a move to a directory that exists")
+    if member((await server.call(GET, {"sessionId": session.id})).result, "cwd") != str(directory):
+        raise Untested("the session did not move")
+    await server.clean_up()
+    await expect_cwd("resume.directory", await resume(session, "resume.continues"), GET, directory)
 
 
 @scenario("control.malformed-params", "wait.unknown", "rpc.answered", process="exclusive")

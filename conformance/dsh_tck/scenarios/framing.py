@@ -2,12 +2,12 @@
 
 import json
 
-from dsh_fake_llm import Reply
+from dsh_fake_llm import Reply, Status, ToolCall
 from dsh_tck.core.prompt import MARKER, PLAIN_TEXT
 from dsh_tck.drive.driver import exercised
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import hold_turn, queue
+from dsh_tck.scenarios.verifiers import DONE, hold_turn, queue
 
 JUNK = {
     "not-json": [b"{oops", b"plain words", b'{"jsonrpc":"2.0","id":"cut","method":"session/pro'],
@@ -80,6 +80,19 @@ async def frame_of_megabytes(session: Session) -> None:
     await session.send(Reply("Read."), text=text, via=lambda line: [line[:-1] + padding + b"}\n"])
     await session.settled()
     exercised("framing.bounded-output")
+
+
+@scenario("framing.stderr-utf8", process="exclusive")
+async def text_that_a_server_may_log(session: Session) -> None:
+    """Puts text outside ASCII in a method, a prompt, a reply, a call and the model's error."""
+    text = "café " + "中é🙂" * 100  # wherever a log cuts it by bytes, that is most likely inside a character
+    if session.server.facts.answers_unknown_methods:
+        await session.server.call(f"tck/{text}")
+    await session.run(
+        Reply(text, calls=[ToolCall("tck_no_such_tool", {"text": text})]), DONE, text=f"{MARKER} {text}"
+    )
+    await session.run(Reply(fault=Status(400, text)))
+    exercised("framing.stderr-utf8")
 
 
 @scenario("framing.separators-in-prompt", "framing.unicode-separators", process="exclusive")

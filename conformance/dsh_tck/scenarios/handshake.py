@@ -1,8 +1,11 @@
 """The `initialize` request."""
 
+import re
+
 from dsh_fake_llm import Reply
 from dsh_tck.core.wire import Json, member, show
-from dsh_tck.drive.driver import expect_that
+from dsh_tck.drive.driver import Skipped, expect_that
+from dsh_tck.drive.sandbox import Launch
 from dsh_tck.drive.server import Server
 from dsh_tck.scenarios.malformed import Malformed, malformed_params
 from dsh_tck.scenarios.registry import scenario
@@ -12,12 +15,13 @@ from dsh_tck.scenarios.verifiers import (
     at_once,
     expect_code,
     expect_directory,
-    expect_ran_in,
+    expect_directory_of_a_child,
     expect_refused,
     must_accept,
 )
 
 SERVER_NAME = "deepseek-harness-sdk-runtime"
+CONFIGURATION = re.compile(r"^--config|\.(ya?ml|toml|json)$")
 
 
 async def refuse_each(server: Server, requirement: str, name: str, valid: Json, accepting: str) -> None:
@@ -141,15 +145,7 @@ async def tools_run_in_cwd(server: Server) -> None:
     await server.initialize(cwd=str(directory))
     await expect_directory("initialize.cwd", server.session(), directory)
     if "subagent" in server.facts.tools:
-        child = server.tools.delegate(Reply(calls=[server.tools.where()]), Reply("So that is where."))
-        await server.session().run(Reply(calls=[child]), Reply("The child knows."))
-        prompt = server.child_of(child)
-        # Which tools a child gets is the server's choice.
-        has_a_shell = any(
-            t.name == server.tools.where().name for e in prompt.exchanges for t in e.request.tools
-        )
-        if has_a_shell and prompt.turn is not None and prompt.turn.tools:
-            expect_ran_in("initialize.cwd", prompt, directory)
+        await expect_directory_of_a_child("initialize.cwd", server.session(), directory)
 
 
 @scenario("initialize.guard", process="uninitialized")
@@ -180,4 +176,19 @@ async def reasoning_effort(server: Server) -> None:
     """Sets `reasoningEffort` to `max`."""
     server.stimulus("initialize.reasoning-effort")
     await server.initialize(reasoningEffort="max")
+    await server.prove_alive()
+
+
+@scenario("launch.official-arguments", process="unstarted")
+async def started_by_the_official_client(server: Server) -> None:
+    """Adds `--profile sdk` to the command, unless the setting `official-client` is false."""
+    target = server.driver.context.target
+    has_a_profile = any(word.partition("=")[0] == "--profile" for word in target.command)
+    if not target.official_client:
+        raise Skipped("official-client is false")
+    if not has_a_profile and any(map(CONFIGURATION.search, target.command[1:])):
+        raise Skipped("the command names a configuration, which no official client does")
+    server.stimulus("launch.official-arguments", excuse="launch.official-arguments")
+    await server.launch(Launch(arguments=() if has_a_profile else ("--profile", "sdk")))
+    await server.initialize()
     await server.prove_alive()

@@ -3,12 +3,14 @@
 from dataclasses import replace
 from typing import Literal
 
-from dsh_fake_llm import Gate, Reply, Status
+from dsh_fake_llm import Gate, Reply, Status, ToolCall
 from dsh_tck.drive.driver import exercised, expect_that
 from dsh_tck.drive.server import Session
+from dsh_tck.judge.oracle.failures import STOPPED_EARLY
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once
 
+SHORTEST_BACK_OFF = 0.05
 RECOVERED = Reply("Recovered.")
 PARTIAL = ["Doomed words", " that break o"]
 FAILURE = ("model.failure-is-error", "model.failure-ends-turn")
@@ -24,6 +26,8 @@ PASSING = {
     "429": Reply(fault=Status(429, "Too many requests.")),
     "500": Reply(fault=Status(500, "Something broke.")),
     "503": Reply(fault=Status(503, "Overloaded.")),
+    "529": Reply(fault=Status(529, "Overloaded.")),
+    "page-of-a-proxy": Reply(fault=Status(504, "Gateway Time-out", is_html=True)),
     "reset-before-the-reply": Reply(fault="reset-before"),
     "empty-reply": Reply(),
 }
@@ -50,7 +54,14 @@ async def fail_then_go_on(session: Session, *replies: Reply) -> None:
     await session.run(Reply("The next turn."))
 
 
-@scenario("model.status-{}", "model.no-futile-retry", "model.error-codes", *FAILURE, each=LASTING)
+@scenario(
+    "model.status-{}",
+    "model.no-futile-retry",
+    "model.error-codes",
+    "model.error-details",
+    *FAILURE,
+    each=LASTING,
+)
 async def lasting_fault(session: Session, fault: Reply) -> None:
     """The model answers {}. The session then runs another turn."""
     await fail_then_go_on(session, fault)
@@ -85,6 +96,33 @@ async def two_different_faults(session: Session) -> None:
 async def fault_after_a_tool(session: Session) -> None:
     """The request that follows a tool result fails once."""
     await session.run(Reply(calls=[UNKNOWN_TOOL]), at_once(500), RECOVERED)
+
+
+@scenario("model.retry-in-every-step", "model.retries", seconds=4)
+async def faults_do_not_add_up(session: Session) -> None:
+    """The first attempt at each of seven steps fails, which is more than any one step is retried."""
+    steps = [Reply(calls=[ToolCall(f"tck_no_tool_{n}")]) for n in range(6)]
+    await session.run(*(reply for step in (*steps, RECOVERED) for reply in (at_once(503), step)))
+
+
+@scenario("model.backs-off", seconds=2)
+async def pause_before_a_retry(session: Session) -> None:
+    """Two attempts get 500, with no `Retry-After`."""
+    prompt = await session.run(replace(PASSING["500"], times=2), RECOVERED)
+    times = [session.server.driver.program.state.arrivals[exchange] for exchange in prompt.exchanges]
+    waited = max(times, default=0) - min(times, default=0)
+    is_burst = len(times) == 3 and waited < SHORTEST_BACK_OFF
+    expect_that(
+        "model.backs-off", not is_burst, "pauses between attempts", f"three in {waited * 1000:.0f} ms"
+    )
+
+
+@scenario("model.{}", "model.stopped-early", each={name: name for name in STOPPED_EARLY}, seconds=1)
+async def provider_stops_the_reply(
+    session: Session, fault: Literal["content-filter", "out-of-resources"]
+) -> None:
+    """The provider stops the reply with {}. The session then runs another turn."""
+    await fail_then_go_on(session, Reply(PARTIAL, fault=fault))
 
 
 @scenario("model.retry-after", seconds=1)

@@ -26,6 +26,7 @@ TEXTS: dict[str, Sequence[str]] = {
     "long": [f"Case {MARKER}: " + " ".join(f"word{n}" for n in range(6000))],
 }
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+IMAGE = {"type": "image", "data": PIXEL, "mimeType": "image/png"}
 
 
 @scenario(
@@ -77,8 +78,7 @@ async def text_is_carried_verbatim(session: Session, texts: Sequence[str]) -> No
 async def inline_image(session: Session) -> None:
     """Sends a text and a one-pixel image."""
     session.server.stimulus("prompt.image")
-    image = {"type": "image", "data": PIXEL, "mimeType": "image/png"}
-    prompt = await session.send(Reply("A red dot."), more_blocks=[image])
+    prompt = await session.send(Reply("A red dot."), more_blocks=[IMAGE])
     await session.settled(leeway="failure")  # the model may not take images
     if prompt.turn is not None and prompt.turn.prompts:
         message = prompt.turn.prompts[0]

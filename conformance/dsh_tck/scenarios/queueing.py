@@ -20,7 +20,7 @@ async def expect_in_order(session: Session) -> None:
         expect("prompt.fifo", order, sorted(order))
 
 
-@scenario("queue.in-order", *QUEUE, "prompt.accepted")
+@scenario("queue.in-order", *QUEUE, "prompt.accepted", "prompt.inbox-mirror")
 async def prompts_queue_behind_a_running_turn(session: Session) -> None:
     """Sends two more prompts while the model holds the first reply."""
     first, _ = await hold_turn(session)
@@ -81,7 +81,7 @@ async def queued_while_an_attempt_fails(session: Session) -> None:
     await expect_in_order(session)
 
 
-@scenario("queue.while-a-tool-runs", *QUEUE, needs="shell")
+@scenario("queue.while-a-tool-runs", *QUEUE, "model.results-follow-calls", needs="shell")
 async def queued_while_a_tool_runs(session: Session) -> None:
     """Queues a prompt while a shell command runs."""
     command = await hold_tool(session)

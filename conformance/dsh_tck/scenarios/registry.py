@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 from dsh_spec import Spec
 from dsh_tck.judge.outcome import Outcome, Status
 
-Process = Literal["shared", "exclusive", "uninitialized", "headless"]
+Process = Literal["shared", "exclusive", "uninitialized", "unstarted", "headless"]
 Body = TypeVar("Body", bound=Callable[..., Awaitable[None]])
 
 

@@ -128,21 +128,6 @@ async def ids_that_look_alike(server: Server) -> None:
         await server.session(session_id).run(Reply(f"For {session_id}."))
 
 
-@scenario("session.stored-id", process="exclusive", seconds=2)
-async def id_from_an_earlier_process(session: Session) -> None:
-    """Prompts a session that an earlier process stored."""
-    server = session.server
-    await session.run(Reply("Stored."))
-    await server.clean_up()
-    await server.restart()
-    await server.initialize()
-    server.stimulus("session.stored-id")
-    again = server.session(session.id, "stored")
-    await again.send(Reply("Continued."))
-    await again.settled(leeway="failure")
-    await server.prove_alive()
-
-
 @scenario("session.unicode-id", process="exclusive", seconds=16)
 async def id_outside_latin_1(server: Server) -> None:
     """Uses a session id in Chinese."""

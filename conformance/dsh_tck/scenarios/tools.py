@@ -11,13 +11,14 @@ from dsh_tck.core.wire import Json, show
 from dsh_tck.drive.driver import Skipped, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, at_once, result_text
+from dsh_tck.scenarios.verifiers import DONE, UNKNOWN_TOOL, at_once, result_text
 
-DONE = Reply("Done.")
 PAIRING = ("tool.call-announced", "tool.one-result", "tool.results-to-model")
 
 
-@scenario("tool.unknown", "tool.unknown-is-error", *PAIRING, "step.numbering", "step.scope")
+@scenario(
+    "tool.unknown", "tool.unknown-is-error", *PAIRING, "tool.same-result", "step.numbering", "step.scope"
+)
 async def unknown_tool(session: Session) -> None:
     """The model calls a tool that does not exist."""
     await session.run(Reply(calls=[UNKNOWN_TOOL]), DONE)
@@ -123,6 +124,19 @@ async def chain_of_steps(session: Session) -> None:
     """A turn takes six steps."""
     steps = [Reply(f"Step {n}.", calls=[ToolCall(f"tck_no_tool_{n}", {"n": n})]) for n in range(5)]
     await session.run(*steps, DONE)
+
+
+@scenario("turn.long-loop", "turn.no-silent-cap", "turn.long-loop", seconds=3)
+async def hundred_steps(session: Session) -> None:
+    """The model calls a tool in each of 101 steps, and then answers."""
+    steps = [Reply(calls=[ToolCall(f"tck_no_tool_{n}", {"n": n})]) for n in range(101)]
+    session.server.stimulus("turn.no-silent-cap")
+    prompt = await session.send(*steps, DONE)
+    await session.settled(leeway="failure")
+    if prompt.turn is not None and len(prompt.delivered) > 6:  # or the fault is no limit
+        actual = f"turn/end with {prompt.turn.ending} after {len(prompt.delivered)} steps"
+        has_gone_on = len(prompt.delivered) >= 100 or prompt.turn.outcome == "completed"
+        expect_that("turn.long-loop", has_gone_on, "100 steps or more", actual, prompt.turn.ended_at)
 
 
 @scenario("tool.same-id-in-two-sessions", "session.isolation", "tool.output")

@@ -3,17 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
+import anyio
+
 from dsh_fake_llm import Gate, Reply, Status, ToolCall
 from dsh_tck.core.transcript import ExpectedResponse
 from dsh_tck.core.wire import show
 from dsh_tck.drive.driver import Untested, current_driver, expect_that
 from dsh_tck.drive.held_command import HeldCommand
-from dsh_tck.drive.server import Session
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.judge.state import PromptState
 
 INVALID_PARAMS = -32602
 UNKNOWN_TOOL = ToolCall("tck_no_such_tool", {"why": "Every server can run a step with this call."})
+DONE = Reply("Done.")
 REFUSAL = Reply(fault=Status(400, "The request was not understood."))
 
 
@@ -65,6 +68,27 @@ async def queue(session: Session, *replies: Reply) -> None:
     await session.server.round_trip()
 
 
+async def let_time_pass(seconds: float, unless: Gate | None = None) -> None:
+    """For a stimulus that is a stretch of time. A slow machine can hide a fault, but not make one."""
+    with anyio.move_on_after(seconds):
+        await (unless or Gate()).reached()
+
+
+async def start_again(server: Server, **changes: str) -> None:
+    """Kills the process if it still runs."""
+    await server.restart()
+    await server.initialize(**changes)
+
+
+def has_completed(prompt: PromptState) -> bool:
+    return prompt.turn is not None and prompt.turn.outcome == "completed"
+
+
+def was_told(prompt: PromptState, text: str) -> bool:
+    """Whether the model got this text in the prompt's turn."""
+    return any(text in message.text for exchange in prompt.exchanges for message in exchange.request.messages)
+
+
 def result_text(prompt: PromptState) -> str:
     """What the first tool call of a settled prompt gave."""
     result = prompt.turn.tools[0].result if prompt.turn and prompt.turn.tools else None
@@ -76,6 +100,17 @@ def result_text(prompt: PromptState) -> str:
 async def expect_directory(requirement: str, session: Session, directory: Path) -> None:
     prompt = await session.run(Reply(calls=[session.tools.where()]), Reply("So that is where."))
     expect_ran_in(requirement, prompt, directory)
+
+
+async def expect_directory_of_a_child(requirement: str, session: Session, directory: Path) -> None:
+    where = session.tools.where()
+    child = session.tools.delegate(Reply(calls=[where]), Reply("So that is where."))
+    await session.run(Reply(calls=[child]), Reply("The child knows."))
+    prompt = session.server.child_of(child)
+    # Which tools a child gets is the server's choice.
+    has_a_shell = any(tool.name == where.name for e in prompt.exchanges for tool in e.request.tools)
+    if has_a_shell and prompt.turn is not None and prompt.turn.tools:
+        expect_ran_in(requirement, prompt, directory)
 
 
 def expect_ran_in(requirement: str, prompt: PromptState, directory: Path) -> None:

@@ -13,6 +13,9 @@ from dsh_tck.verdict.comparison import Comparison
 from dsh_tck.verdict.statuses import RequirementResult
 
 IMPACTS = ("hang", "wrong", "other")
+NOT_COVERED = (
+    "A pass does not cover real models, further tools, speed, long runs or the strength of a sandbox"
+)
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,8 @@ class Report:
             headline += " in what was selected"
         if self.strict:
             headline += " (strict)"
-        return f"{headline}: " + "; ".join([", ".join(parts), *left_out, *self._objections_counted()])
+        line = f"{headline}: " + "; ".join([", ".join(parts), *left_out, *self._objections_counted()])
+        return f"{line}. {NOT_COVERED}" if self.conformant and self.is_whole else line
 
 
 def masked(outcome: Outcome, requirements: Container[str], masker: Masker) -> Outcome:

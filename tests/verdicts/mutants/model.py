@@ -137,7 +137,7 @@ server(
     "retries-a-bad-key",
     "model.no-futile-retry",
     alter("reply.RETRYABLE_CODES", lambda codes: codes | {"AUTH"}),
-    assign("attempts.FIRST_DELAY", 0.01),
+    assign("attempts.FIRST_DELAY", 0.05),
 )
 
 

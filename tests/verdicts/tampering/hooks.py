@@ -4,6 +4,7 @@ import asyncio
 from contextvars import ContextVar
 
 from dsh_reference.reply import ModelError
+from dsh_reference.values import new_message, text_blocks, text_of
 from tests.verdicts.tampering.overrides import after, before, settled, wrap
 
 _REPLIES = ContextVar("replies")
@@ -105,3 +106,33 @@ def streamed(reply, kind):
 def ended_blocks(reply):
     """Includes the calls that a length stop keeps out of the message."""
     return [chunk["block"] for chunk in reply.chunks if chunk["type"] == "block-end"]
+
+
+def background_children(notice=lambda answer: f"A child has ended: {answer}"):
+    """The call returns when the child has started. The child's end wakes its parent with a notice."""
+    tasks = []
+
+    async def delegate(original, turn, prompt):
+        task = asyncio.create_task(original(turn, prompt))
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # or asyncio logs a failure
+        tasks.append(task)
+        await asyncio.sleep(0)
+        return task.result() if task.done() else "Started in the background."
+
+    def keep_the_log_open(child, parent):
+        child.log.close = lambda: None  # a grandchild may wake the child after its end
+
+    def wake_the_parent(turn, child):
+        runtime, parent = turn.runtime, turn.session
+        runtime.sessions[child.id] = child
+        blocks = text_blocks(notice(text_of(child.last_reply)))
+        parent.enqueue("next-turn", new_message("user", blocks, kind="child-ended"))
+        if not parent.driver:
+            runtime.report_status(parent, "running")
+            parent.driver = asyncio.create_task(runtime.drive(parent, None))
+
+    return (
+        wrap("agent.Turn.delegate", delegate),
+        on_child(keep_the_log_open),
+        before("agent.Turn.report_on", wake_the_parent),
+    )

@@ -1,5 +1,6 @@
 """Filters the server's requests to the model, and the replies, in the transport of httpx."""
 
+import codecs
 import functools
 import importlib
 import json
@@ -10,6 +11,7 @@ from tests.verdicts.tampering.overrides import before
 DONE = "[DONE]"
 STOP = '{"choices":[{"delta":{},"finish_reason":"stop"}]}'
 REQUEST_FILTERS, SIDE_REQUESTS, CANNED, RESPONSE_FILTERS, BYTE_FILTERS, EVENT_FILTERS = [], [], [], [], [], []
+HEAD_FILTERS = []
 
 
 def _with_body(request, body):
@@ -38,9 +40,9 @@ def choice_in(event):
 
 
 def _events_in(stream):
-    return [
-        data.decode(errors="replace") for data in re.findall(rb"^data: ?([^\r\n]*)", stream, re.MULTILINE)
-    ]
+    events = re.split(rb"\r?\n\r?\n", stream.removeprefix(codecs.BOM_UTF8))
+    lines = (re.findall(rb"^data: ?([^\r\n]*)", event, re.MULTILINE) for event in events)
+    return [data.decode(errors="replace") for data in map(b" ".join, lines) if data]
 
 
 def _has_content(data):
@@ -64,7 +66,7 @@ async def _filtered_events(chunks, convert):
     async for chunk in chunks:
         *whole, rest = re.split(rb"\r?\n\r?\n", rest + chunk)
         count = len(earlier)
-        for data in _events_in(b"\n".join(whole)):
+        for data in _events_in(b"\n\n".join(whole)):
             earlier += convert(data, earlier)
         if events := earlier[count:]:
             yield as_stream(*events)
@@ -118,6 +120,8 @@ def _hook_transport():
             for modify in REQUEST_FILTERS:
                 modify(body)
             request = _with_body(request, body)
+        for modify in HEAD_FILTERS:
+            modify(request)
         return streaming(CANNED[0]) if CANNED else await send(transport, request)
 
     async def exchange(transport, request):
@@ -142,6 +146,11 @@ def _adding(filters, item):
 def model_request(modify):
     """`modify` changes the JSON body in place."""
     return _adding(REQUEST_FILTERS, modify)
+
+
+def model_head(modify):
+    """`modify` changes the URL or the headers of an `httpx.Request`."""
+    return _adding(HEAD_FILTERS, modify)
 
 
 def model_messages(role, modify):
@@ -202,6 +211,17 @@ def model_chunks(convert):
 def model_events(convert):
     """`convert` gets an event's data and the data before it, and returns a list for its place."""
     return _adding(EVENT_FILTERS, convert)
+
+
+def model_documents(modify):
+    """`modify` changes the JSON of an event in place."""
+
+    def convert(data, earlier):
+        if event := parsed(data):
+            modify(event)
+        return [json.dumps(event) if event else data]
+
+    return model_events(convert)
 
 
 def model_deltas(modify):

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dsh_tck.core.prompt import Delegation
 from dsh_tck.core.transcript import Leeway, Settled
 from dsh_tck.core.wire import contrast, is_subsequence, show
-from dsh_tck.judge.oracle import answers, failures, requests, tool_calls
+from dsh_tck.judge.oracle import answers, failures, requests, tool_calls, values
 from dsh_tck.judge.oracle.checker import Checker, PromptChecker
 from dsh_tck.judge.state import PromptState
 
@@ -19,7 +19,8 @@ _NEED_THE_END = (
     *("prompt.receipt", "prompt.claim", "step.closed", "turn.closed"),
     *("status.alternates", "status.idle-at-end"),
 )
-_NEED_A_CHILDS_END = ("subagent.status", "subagent.last-message")
+_NEED_A_CHILDS_END = ("subagent.status", "subagent.stop-reason", "subagent.last-message")
+_STOP_REASONS = {"completed": ["completed"], "max-tokens": ["max-tokens"], "error": ["error", "refusal"]}
 
 
 def compare_session(checker: Checker, settled: Settled) -> None:
@@ -45,7 +46,8 @@ def compare_session(checker: Checker, settled: Settled) -> None:
 def _uses_leeway(prompt: PromptState, leeway: Leeway) -> bool:
     if prompt.refused:
         return leeway != "none"
-    return leeway == "failure" and prompt.turn is not None and prompt.turn.outcome in ("error", None)
+    has_failed = prompt.turn is not None and prompt.turn.outcome not in ("completed", "max-tokens")
+    return leeway == "failure" and has_failed
 
 
 def _compare_task(checker: Checker, task: PromptState) -> None:
@@ -99,11 +101,14 @@ def _compare_prompt(checker: PromptChecker, history: Sequence[PromptState]) -> N
     rest = rest if failures.compare_outcome(rest, turn) else rest.aside()
     tool_calls.compare_extras(rest, turn)
     answers.compare(rest, turn)
+    values.compare_calls(checker if tool_calls.were_announced(prompt) else checker.aside(), turn)
+    values.compare(rest if prompt.is_sound else rest.aside(), turn, history)
     _compare_children(checker)
 
 
 def _about_the_turn(prompt: PromptState) -> Iterator[str]:
     """What its script would have tested, had both the turn and its model requests been there."""
+    yield from (*values.REQUIREMENTS, "event.message-ids")
     for reply in prompt.prompt.replies:
         yield failures.requirement_of_ending(reply)
         if reply.full_text:
@@ -137,6 +142,10 @@ def _compare_announcements(checker: PromptChecker, child: PromptState) -> None:
         return
     if announced.parent is not None:
         checker.equal("subagent.parent", announced.parent, parent, announced.started_at)
+    if announced.stop_reason is not None and (reasons := _STOP_REASONS.get(announced.outcome or "")):
+        holds, expected = announced.stop_reason in reasons, f"stopReason {show(reasons[0])}"
+        actual = show(announced.stop_reason)
+        checker.also_holds("subagent.stop-reason", holds, expected, actual, announced.finished_at)
     if announced.unsourced_text and child.turn and not child.delivered:
         streamed = [exchange.reply.full_text for exchange in child.exchanges]
         was_streamed = any(

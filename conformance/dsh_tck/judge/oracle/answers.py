@@ -8,12 +8,15 @@ from dsh_tck.judge.oracle.history import failed_texts
 from dsh_tck.judge.rules.records import AssistantMessage, Turn
 
 
-def compare(checker: PromptChecker, turn: Turn) -> None:
-    prompt = checker.prompt
-    session = checker.process.rules.session(prompt.session or "")
-    # A notice may give a turn a further step, which the fake answers with filler.
+def own_messages(checker: PromptChecker, turn: Turn) -> list[AssistantMessage]:
+    """A notice may give a turn a further step, which the fake answers with filler."""
+    session = checker.process.rules.session(checker.prompt.session or "")
     may_go_on = bool(session.children) or session.inbox.has_notices
-    own = [message for message in turn.messages if not (may_go_on and message.text == FILLER_TEXT)]
+    return [message for message in turn.messages if not (may_go_on and message.text == FILLER_TEXT)]
+
+
+def compare(checker: PromptChecker, turn: Turn) -> None:
+    prompt, own = checker.prompt, own_messages(checker, turn)
     messages = [message for message in own if message.text or message.reasoning]
     replies = [e.reply for e in prompt.delivered if e.reply.full_text or e.reply.full_reasoning]
     texts = [joined(reply.text_deltas) for reply in replies]

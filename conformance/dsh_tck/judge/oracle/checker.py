@@ -78,9 +78,11 @@ class PromptChecker:
             requirement, holds, expected, actual, self._at(at), stimulus, self.prompt.session
         )
 
-    def also_holds(self, requirement: str, holds: bool, expected: str, actual: str) -> None:
+    def also_holds(
+        self, requirement: str, holds: bool, expected: str, actual: str, at: int | None = None
+    ) -> None:
         """For a fault that leaves the turn what its script says."""
-        self.checker.check(requirement, holds, expected, actual, self._at(None), session=self.prompt.session)
+        self.checker.check(requirement, holds, expected, actual, self._at(at), session=self.prompt.session)
 
     def equal(self, requirement: str, actual: Json, expected: Json, at: int | None = None) -> bool:
         if actual == expected:

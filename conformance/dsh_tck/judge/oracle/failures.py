@@ -23,6 +23,7 @@ CODE_OF_FAULT = {
 PASSING_FAULTS = ("429", "5xx", "reset", "reset-before", "empty")
 LASTING_FAULTS = ("400", "401", "402")
 SHOULD_BE_NOTICED = {"no-finish-reason": "model.no-finish-reason", "error-event": "model.error-event"}
+STOPPED_EARLY = ("content-filter", "out-of-resources")
 LONGEST_RETRY_AFTER = 10
 CLOCK_TOLERANCE = 0.05
 
@@ -59,6 +60,8 @@ def compare_retries(checker: PromptChecker) -> None:
 
 def requirement_of_ending(reply: Reply) -> str:
     """For a turn whose last reply this is."""
+    if fault_kind(reply) in STOPPED_EARLY:
+        return "model.stopped-early"
     if reply.fails:
         return SHOULD_BE_NOTICED.get(fault_kind(reply), "model.failure-is-error")
     return "turn.max-tokens" if reply.length else "turn.completed"
@@ -81,6 +84,10 @@ def compare_outcome(checker: PromptChecker, turn: Turn) -> bool:
     kind = fault_kind(reply)
     checker.exercise("model.failure-ends-turn")
     expected = f"turn/end with error after: {describe_reply(reply)}"
+    if kind in STOPPED_EARLY:
+        holds = turn.outcome not in ("completed", "max-tokens")
+        checker.holds(requirement, holds, expected, actual, at)
+        return False  # whether the text so far is shown is free
     if kind not in CODE_OF_FAULT and kind not in SHOULD_BE_NOTICED:
         return turn.outcome == "error"  # other statuses are free
     if not checker.holds(requirement, turn.outcome == "error", expected, actual, at):
@@ -88,4 +95,9 @@ def compare_outcome(checker: PromptChecker, turn: Turn) -> bool:
     if kind in CODE_OF_FAULT and isinstance(code := member(turn.error, "code"), str):
         expected = f"{CODE_OF_FAULT[kind]} after: {describe_reply(reply)}"
         checker.also_holds("model.error-codes", code == CODE_OF_FAULT[kind], expected, show(code))
+    if isinstance(status := reply.fault, Status) and not status.is_html and turn.error is not None:
+        holds = member(turn.error, "status") == status.code
+        holds &= status.message in str(member(turn.error, "message"))
+        expected = f"an error with status {status.code} that quotes {show(status.message)}"
+        checker.also_holds("model.error-details", holds, expected, show(turn.error))
     return True

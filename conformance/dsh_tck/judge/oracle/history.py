@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dsh_fake_llm import Message, Request, markers_in
+from dsh_fake_llm import Message, Request, markers_in, pairing
 from dsh_tck.core.prompt import Command
 from dsh_tck.core.transcript import ModelRequest
 from dsh_tck.core.wire import clip, joined, show
@@ -63,12 +63,31 @@ def compare_failed_text(checker: PromptChecker, request: Request, prompts: Seque
 
 
 def compare_pairing(checker: PromptChecker, request: Request) -> None:
-    calls = {call.id for message in request.messages for call in message.calls}
-    results = {message.call_id for message in request.messages if message.role == "tool"}
-    unpaired = sorted(calls ^ results, key=str)
+    unpaired = pairing.unpaired(request.messages)
     checker.holds(
         "model.valid-history", not unpaired, "a result for each call", f"unpaired: {show(unpaired)}"
     )
+
+
+def compare_placement(checker: PromptChecker, request: Request) -> None:
+    if any(message.role == "tool" for message in request.messages):
+        problem = pairing.misplaced(request.messages)
+        checker.also_holds(
+            "model.results-follow-calls", not problem, "each result right after its call", problem
+        )
+
+
+def compare_reasoning(checker: PromptChecker, request: Request, prompts: Sequence[PromptState]) -> None:
+    for prompt in prompts:
+        for exchange in (e for e in prompt.delivered if e.calls and e.reply.full_reasoning):
+            call_id, reasoning = exchange.calls[0].id, joined(exchange.reply.reasoning_deltas)
+            for message in (m for m in request.messages if any(call.id == call_id for call in m.calls)):
+                expected = f"the reasoning {show(reasoning)} beside the call {show(call_id)}"
+                actual = show(message.reasoning) if message.reasoning else "the call alone"
+                its_checker = checker if prompt.is_sound else checker.aside()
+                its_checker.also_holds(
+                    "model.reasoning-returned", reasoning in message.reasoning, expected, actual
+                )
 
 
 def _answers(exchanges: Sequence[ModelRequest], *, with_results: bool) -> Iterator[Landmark]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dsh_fake_llm import Request
 from dsh_tck.core.transcript import ModelRequest
-from dsh_tck.core.wire import contrast, show
+from dsh_tck.core.wire import contrast, show, well_formed
 from dsh_tck.judge.oracle import history
 from dsh_tck.judge.oracle.checker import PromptChecker
 from dsh_tck.judge.state import ProcessState, PromptState
@@ -30,6 +30,7 @@ def were_made(checker: PromptChecker, earlier: Sequence[PromptState]) -> bool:
     prompt = checker.prompt
     if prompt.exchanges:
         return checker.holds("model.called", True, "", "")
+    checker.cannot_judge("model.request-valid")
     others = checker.process.arrivals
     if any(
         other.prompt.key == prompt.prompt.key for other in earlier
@@ -67,6 +68,8 @@ def compare(checker: PromptChecker, earlier: Sequence[PromptState]) -> None:
             checker.equal("initialize.model-forwarded", request.model, params["model"])
         if "maxTokens" in params:
             checker.equal("initialize.max-tokens-forwarded", request.max_tokens, params["maxTokens"])
+        checker.also_holds("model.request-valid", not request.objection, "a valid request", request.objection)
+        history.compare_placement(checker, request)
     for request in (exchange.request for exchange in exchanges):
         history.compare_isolation(checker, request)
         history.compare_failed_text(checker, request, [*earlier[-3:], prompt])
@@ -77,13 +80,15 @@ def compare(checker: PromptChecker, earlier: Sequence[PromptState]) -> None:
     for exchange in dict.fromkeys((exchanges[0], exchanges[-1])):
         if earlier or exchange.step > 1:
             history.compare(checker, exchange, earlier)
+            history.compare_reasoning(checker, exchange.request, [*earlier, prompt])
 
 
 def _compare_prompt(checker: PromptChecker, request: Request) -> bool:
     prompt, position = checker.prompt, 0
     sent = "\n".join(message.text for message in request.messages if message.role == "user")
+    sent = well_formed(sent)  # some providers refuse a lone surrogate
     requirement = "subagent.runs" if prompt.is_delegated else "prompt.verbatim-model"
-    for text in prompt.prompt.texts:
+    for text in map(well_formed, prompt.prompt.texts):
         position = sent.find(text, position)
         if position < 0:
             own = (

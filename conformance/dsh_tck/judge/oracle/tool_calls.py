@@ -11,6 +11,10 @@ from dsh_tck.core.transcript import ModelRequest
 from dsh_tck.core.wire import contrast, show
 from dsh_tck.judge.oracle.checker import PromptChecker
 from dsh_tck.judge.rules.records import ToolResult, ToolUse, Turn
+from dsh_tck.judge.state import PromptState
+
+LONGEST_UNCUT_RESULT = 1000
+"""A server may give the model less of a longer one than it shows."""
 
 
 def _is_object(arguments: str) -> bool:
@@ -50,10 +54,18 @@ def compare(checker: PromptChecker, turn: Turn) -> bool:
     return got_past
 
 
+def were_announced(prompt: PromptState) -> bool:
+    """Whether each call is a plain one, and has its `tool/call`."""
+    calls = list(prompt.issued_calls())
+    ids = Counter(call.issued.id for call in calls)
+    return all(call.use is not None and _oddity(call.exchange, ids) is None for call in calls)
+
+
 def _report_early_end(checker: PromptChecker, exchange: ModelRequest, turn: Turn, oddity: str | None) -> None:
-    """A bad call takes the blame, unless the server stops after good ones too."""
+    """A bad call takes the blame, unless the server stops after good ones too, or has got past one."""
     verdicts = map(partial(_expected_result, exchange), exchange.reply.calls, exchange.calls)
-    stimulus = oddity or next((requirement for requirement, is_error in verdicts if is_error), None)
+    bad_call = next((requirement for requirement, is_error in verdicts if is_error), None)
+    stimulus = oddity or (bad_call if exchange.step == 1 else None)
     expected = "another model request, with the tool results"
     checker.holds("tool.results-to-model", False, expected, f"turn/end with {turn.ending}", stimulus=stimulus)
 
@@ -117,16 +129,32 @@ def _compare_delivery(
     for exchange in dict.fromkeys((following, last if last.step > following.step else following)):
         fault = _delivery_fault(exchange.request, issued, prints)
         expected = f"each later model request to hold the call {show(issued.id)} and its result {prints}"
-        checker.holds(
-            "tool.results-to-model", not fault, expected.rstrip(), fault, result.at if result else None
-        )
+        at = result.at if result else None
+        if not checker.holds("tool.results-to-model", not fault, expected.rstrip(), fault, at):
+            checker = checker.aside()
+    if result is not None and len(result.text) <= LONGEST_UNCUT_RESULT:
+        _compare_text(checker, result, _result_in(following.request, issued) or "")
+
+
+def _compare_text(checker: PromptChecker, result: ToolResult, sent: str) -> None:
+    """Either may add to the text, and the model may get it inside JSON."""
+    shown = result.text.strip()
+    spellings = (shown, *(json.dumps(shown, ensure_ascii=flag)[1:-1] for flag in (False, True)))
+    is_whole = any(spelling in sent for spelling in spellings)
+    is_most = 2 * len(sent) > len(shown) and sent.strip() in shown
+    expected = f"a model request with the result {show(shown)}"
+    checker.also_holds("tool.same-result", is_whole or is_most, expected, show(sent), result.at)
+
+
+def _result_in(request: Request, issued: ToolCall) -> str | None:
+    return next((message.text for message in request.messages if message.call_id == issued.id), None)
 
 
 def _delivery_fault(request: Request, issued: ToolCall, prints: str) -> str:
     call = next(
         (call for message in request.messages for call in message.calls if call.id == issued.id), None
     )
-    result = next((message.text for message in request.messages if message.call_id == issued.id), None)
+    result = _result_in(request, issued)
     if call is None or result is None:
         return "no such call" if call is None else "no result"
     # Arguments may have been parsed and written again, which can change a number but no text.

@@ -6,6 +6,8 @@ from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.lifecycle import Report
 from dsh_tck.judge.rules.records import AssistantMessage, ToolResult, ToolUse, Turn
 
+MAX_CHUNKS = 2000
+
 
 def tool_result_block(message: Json) -> Json:
     """The part that holds `toolCallId`, `content` and `isError`, in the shape of any revision."""
@@ -18,6 +20,8 @@ class StepContent:
         self._ledger, self._report, self._streams_chunks = ledger, report, streams_chunks
         self._text: list[str] = []
         self._reasoning: list[str] = []
+        self._chunks: list[Frame] = []
+        self._last_kind = self._last_index = None
         self._open_calls: list[ToolUse] = []
         self._abandoned_calls: list[ToolUse] = []
         self.last_blocks: Json = None
@@ -28,27 +32,46 @@ class StepContent:
         return bool(self._text or self._reasoning)
 
     def chunk(self, chunk: Json) -> None:
-        if type(chunk) is dict and type(text := chunk.get("text")) is str:
-            kind = chunk.get("type")
+        if type(chunk) is not dict:
+            return
+        kind = chunk.get("type")
+        if type(text := chunk.get("text")) is str:
             if kind == "text-delta":
                 self._text.append(text)
             elif kind == "reasoning-delta":
                 self._reasoning.append(text)
+            if kind == self._last_kind and chunk.get("index") == self._last_index:
+                return
+        self._last_kind, self._last_index = kind, chunk.get("index")
+        if len(self._chunks) < MAX_CHUNKS:
+            self._chunks.append(chunk)
+
+    def _forget_chunks(self) -> None:
+        self._text, self._reasoning, self._chunks, self._last_kind = [], [], [], None
 
     def assistant_message(self, data: Frame, turn: Turn) -> None:
         # Clients also read content that stands in the data itself, so the schema alone reports that.
-        blocks = member(data.get("message", data), "content")
+        whole = data.get("message", data)
+        blocks = member(whole, "content")
         text, reasoning = joined(texts_of(blocks)), joined(texts_of(blocks, "reasoning"))
         if "stream" in data and not self._streams_chunks:
-            self._text, self._reasoning = [], []
+            self._forget_chunks()
             for chunk in unpack_stream(data["stream"]):
                 self.chunk(chunk)
-        calls = sum(block.get("type") == "tool-call" for block in objects(blocks))
         message = AssistantMessage(
-            self._ledger.at, text, reasoning, joined(self._text), joined(self._reasoning), calls
+            self._ledger.at,
+            text,
+            reasoning,
+            joined(self._text),
+            joined(self._reasoning),
+            [block for block in objects(blocks) if block.get("type") == "tool-call"],
+            string(member(whole, "id")),
+            member(whole, "source"),
+            data.get("usage"),
+            self._chunks if len(self._chunks) < MAX_CHUNKS else [],
         )
         turn.messages.append(message)
-        self._text, self._reasoning = [], []
+        self._forget_chunks()
         if objects(blocks):
             self.last_blocks = blocks
         if (text or reasoning) and (self._streams_chunks or "stream" in data):
@@ -102,7 +125,8 @@ class StepContent:
             calls.remove(use)
             content = member(block, "content")
             text = string(content) or "\n".join(texts_of(content))
-            use.result = ToolResult(self._ledger.at, member(block, "isError") is True, text)
+            is_error = member(block, "isError") is True
+            use.result = ToolResult(self._ledger.at, is_error, text, string(member(message, "id")))
         return use
 
     def step_closed(self) -> None:
@@ -110,4 +134,4 @@ class StepContent:
             expected = f"tool/result for {show(self._open_calls[0].id)}"
             self._report("tool.one-result", expected, "the step ended without it")
         self._abandoned_calls, self._open_calls = self._open_calls, []
-        self._text, self._reasoning = [], []
+        self._forget_chunks()

@@ -23,6 +23,9 @@ class Child:
     turns_at_start: int = 0
     finished_at: int | None = None
     turns_at_finish: int = 0
+    outcome: str | None = None
+    """Of its last turn."""
+    stop_reason: str | None = None
     unsourced_text: str = ""
     """Reported as its last message although it had none, so it must come from a failed attempt."""
 
@@ -111,6 +114,8 @@ class Family:
             report(session.id, "subagent.finished", "one subagent.finished for one run", "a second one")
         child.finished_at, child.turns_at_finish = self._ledger.at, session.turns_started
         if self._ledger.closing:
+            if lifecycle.turn is not None and lifecycle.turn.idle_at is None and params.get("status") == "ok":
+                self._too_early(session.id, self._ledger.at)
             return
         has_run = session.turns_started > child.turns_at_start
         if lifecycle.turn is not None and lifecycle.turn.idle_at is None:
@@ -131,8 +136,9 @@ class Family:
     def _judge_outcome(self, session: SessionRules, outcome: str | None, params: Frame) -> None:
         self._ledger.exercised.update(("subagent.status", "subagent.last-message"))
         status, wanted = params.get("status"), STATUS_OF_OUTCOME.get(outcome or "")
-        stopped_otherwise = string(params.get("stopReason")) not in (None, "completed")
-        if outcome == "completed" and stopped_otherwise and not self.children[session.id].is_plain:
+        child = self.children[session.id]
+        child.outcome, child.stop_reason = outcome, string(params.get("stopReason"))
+        if outcome == "completed" and child.stop_reason not in (None, "completed") and not child.is_plain:
             wanted = None  # a workflow may ask for more, such as structured output
         if wanted is not None and status in ("ok", "error") and status != wanted:
             self._ledger.report(
@@ -140,7 +146,7 @@ class Family:
             )
         last, reported = session.content.last_blocks, params.get("lastAssistantMessage", [])
         if last is None:
-            self.children[session.id].unsourced_text = joined(texts_of(reported))
+            child.unsourced_text = joined(texts_of(reported))
         elif type(reported) is list and _gist(last) != _gist(reported):
             self._ledger.report(session.id, "subagent.last-message", *contrast(_gist(last), _gist(reported)))
 

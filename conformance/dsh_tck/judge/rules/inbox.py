@@ -18,6 +18,7 @@ from dsh_tck.core.wire import (
 )
 from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.lifecycle import Report
+from dsh_tck.judge.rules.mirror import Mirror
 from dsh_tck.judge.rules.records import Turn, UserMessage
 
 # The receipts of a child, or of a capture that holds no requests, are never paired.
@@ -45,6 +46,7 @@ class Inbox:
         self._ledger, self._report = ledger, report
         self.waiting: list[UserMessage] = []
         """Prompts that have a receipt and no turn yet."""
+        self.mirror = Mirror(ledger, report)
         self.receipts = 0
         self.has_notices = False
         self.opening_texts: list[str] = []
@@ -73,6 +75,7 @@ class Inbox:
             self._report(requirement, *contrast(sent, receipt.texts), receipt.at)
 
     def spliced(self, data: Frame) -> None:
+        self.mirror.splice(data)
         if whole(data.get("removedCount")):
             self._claimed = True
         for message in objects(data.get("inserted")):
@@ -149,6 +152,9 @@ class Inbox:
             self._ledger.exercised.add("prompt.claim")
             if not self._claimed:
                 self._report("prompt.claim", "a splice with removedCount in this turn", "none", turn.at)
+                self.mirror.is_whole = False
+            if self.mirror.is_whole:
+                self.mirror.compare([prompt.id for prompt in self.waiting])
         self._claimed = self._took_from_queue = False
         self.had_more_to_do = bool(self.waiting) or self._accepted > self._prompted_turns
         if self.waiting:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dsh_tck.core.wire import Json, show
+from dsh_tck.core.wire import Frame, Json, show
 
 
 @dataclass(slots=True)
@@ -21,8 +21,13 @@ class AssistantMessage:
     streamed_text: str
     """The text deltas of the whole step, failed attempts included."""
     streamed_reasoning: str
-    calls: int
-    """How many of its blocks are tool calls."""
+    calls: list[Frame]
+    """Its blocks that are tool calls."""
+    id: str | None
+    source: Json
+    usage: Json
+    chunks: list[Frame]
+    """Of the whole step. Of a run of text or reasoning deltas, only the first."""
 
 
 @dataclass(slots=True)
@@ -30,6 +35,7 @@ class ToolResult:
     at: int
     is_error: bool
     text: str
+    id: str | None
 
 
 @dataclass(slots=True)

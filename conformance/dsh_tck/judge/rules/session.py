@@ -34,7 +34,9 @@ class SessionRules:
         """The number, and where it stands."""
         self._reopened: tuple[int, int | None] | None = None
         """Where the latest further run of this child was announced, and `next_seq` at that point."""
-        self.directory_changes = self._runs_started = 0
+        self.directory_change: Frame | None = None
+        """The data of the latest."""
+        self._runs_started = 0
 
     def event(self, event_type: str | None, event: Frame) -> None:
         seq = event.get("seq")
@@ -58,6 +60,7 @@ class SessionRules:
         if seq is None:  # the schema reports it
             self.next_seq = None if self.next_seq is None else self.next_seq + 1
             return
+        self.inbox.mirror.is_whole = self.next_seq is None and (seq == 0 or self.origin == "new")
         if self.next_seq is None:
             self.first_seq = seq, self._ledger.at
             self.lifecycle.may_continue_old_turns = seq != 0 and self.origin != "new"
@@ -137,7 +140,7 @@ class SessionRules:
         self.lifecycle.scope("assistant/attempt", data).failed_attempts += 1
 
     def _directory_changed(self, data: Frame) -> None:
-        self.directory_changes += 1
+        self.directory_change = data
 
     def _tool_result(self, data: Frame) -> None:
         if not self.content.takes_late_result(data):

@@ -1,0 +1,87 @@
+"""The chunks of a reply against its message. A server need send none but the deltas of text and reasoning."""
+
+from collections.abc import Iterator
+
+from dsh_fake_llm import Reply
+from dsh_tck.core.wire import Frame, contrast, joined, member, show, string, texts_of, whole
+from dsh_tck.judge.rules.records import AssistantMessage
+
+Disagreement = tuple[str, str]
+"""What was expected, and what came."""
+
+_BLOCK_OF_DELTA = {"text-delta": "text", "reasoning-delta": "reasoning", "tool-call-delta": "tool-call"}
+
+
+def disagreements(message: AssistantMessage, reply: Reply) -> Iterator[Disagreement]:
+    yield from _of_indexes(message.chunks)
+    yield from _of_ends(message, reply)
+    if not reply.length:
+        yield from _of_call_deltas(message)
+    yield from _of_summaries(message, reply)
+
+
+def _of_kind(message: AssistantMessage, kind: str) -> list[Frame]:
+    return [chunk for chunk in message.chunks if chunk.get("type") == kind]
+
+
+def _of_indexes(chunks: list[Frame]) -> Iterator[Disagreement]:
+    types: dict[int, str] = {}
+    ended = set()
+    has_starts = any(chunk.get("type") == "block-start" for chunk in chunks)
+    for chunk in chunks:
+        kind, index = string(chunk.get("type")) or "", whole(chunk.get("index"))
+        block = string(chunk.get("blockType") or member(chunk, "block", "type")) or _BLOCK_OF_DELTA.get(kind)
+        if index is None or block is None:
+            continue
+        if kind == "block-start" and index in types:
+            yield "a new index for a new block", f"block-start of {block} at {index} again"
+        elif kind != "block-start" and has_starts and index not in types:
+            yield f"{kind} at the index of its block-start", f"index {index}, which none has"
+        elif index in ended:
+            yield f"no chunk at index {index} after its block-end", kind
+        elif types.setdefault(index, block) != block:
+            yield f"only {types[index]} at index {index}", f"{kind} of {block}"
+        if kind == "block-end":
+            ended.add(index)
+
+
+def _of_ends(message: AssistantMessage, reply: Reply) -> Iterator[Disagreement]:
+    blocks = [chunk.get("block") for chunk in _of_kind(message, "block-end")]
+    for kind, text in (("text", message.text), ("reasoning", message.reasoning)):
+        if (texts := texts_of(blocks, kind)) and joined(texts) != text:
+            expected, actual = contrast(text, joined(texts))
+            yield f"block-end with the {kind} {expected}", actual
+    calls = [_identity(block) for block in message.calls]
+    for block in () if reply.length else blocks:
+        if member(block, "type") == "tool-call" and _identity(block) not in calls:
+            yield f"block-end with one of the calls {show(calls)}", show(_identity(block))
+
+
+def _identity(block: object) -> list[object]:
+    return [member(block, name) for name in ("id", "name", "arguments")]
+
+
+def _of_call_deltas(message: AssistantMessage) -> Iterator[Disagreement]:
+    pieces: dict[int | str | None, list[str]] = {}
+    for chunk in _of_kind(message, "tool-call-delta"):
+        index = whole(chunk.get("index"))
+        call = string(chunk.get("id")) if index is None else index
+        pieces.setdefault(call, []).append(string(chunk.get("argumentsDelta")) or "")
+    arguments = [block.get("arguments") for block in message.calls]
+    for streamed in (joined(texts) for call, texts in pieces.items() if call is not None):
+        if streamed and streamed not in arguments:
+            yield f"tool-call-deltas that add up to one of {show(arguments)}", show(streamed)
+
+
+def _of_summaries(message: AssistantMessage, reply: Reply) -> Iterator[Disagreement]:
+    for chunk in _of_kind(message, "usage")[-1:] if message.usage else ():
+        for name in ("inputTokens", "outputTokens"):
+            if member(chunk, "usage", name) != member(message.usage, name):
+                yield f"a usage chunk with {show(message.usage)}", show(chunk.get("usage"))
+    kinds = ["max-tokens"] if reply.length else ["tool-calls"] if reply.calls else ["stop"]
+    if "calls-with-stop" in reply.spelling:
+        kinds.append("stop")
+    for chunk in _of_kind(message, "finish"):
+        kind = member(chunk, "reason", "kind")
+        if kind in ("stop", "tool-calls", "max-tokens", "error") and kind not in kinds:
+            yield f"a finish chunk with {kinds[0]}", kind

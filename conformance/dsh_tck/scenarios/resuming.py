@@ -1,0 +1,226 @@
+"""`session/resume`, after clean exits and after kills."""
+
+from dataclasses import replace
+from typing import Literal
+
+from dsh_fake_llm import Gate, Reply, pairing
+from dsh_tck.core.prompt import MARKER
+from dsh_tck.core.transcript import ForSession
+from dsh_tck.core.wire import show
+from dsh_tck.drive.driver import expect_that
+from dsh_tck.drive.server import Server, Session
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import (
+    DONE,
+    UNKNOWN_TOOL,
+    expect_refused,
+    hold_turn,
+    let_time_pass,
+    must_accept,
+    queue,
+    start_again,
+    was_told,
+)
+
+TIME_TO_STORE = 1.0
+"""A server may store on a timer."""
+
+
+def can_resume(server: Server) -> bool:
+    return "session/resume" in server.spec.methods
+
+
+async def reopen(
+    server: Server, session_id: str, requirement: str, origin: Literal["stored", "resumed"] = "resumed"
+) -> Session:
+    """`resumed` holds the session to the history that it had in the process before."""
+    server.stimulus(requirement)
+    call = await server.call("session/resume", {"sessionId": session_id})
+    must_accept(requirement, call, "session/resume of a stored session")
+    return server.session(session_id, origin)
+
+
+async def resume(session: Session, requirement: str) -> Session:
+    """Reopens the session in a new process."""
+    await start_again(session.server)
+    return await reopen(session.server, session.id, requirement)
+
+
+async def all_stored_and_resumed(server: Server, count: int) -> list[Session]:
+    sessions = [server.session() for _ in range(count)]
+    for session in sessions:
+        await session.run(Reply(f"First answer for {session.id}."))
+    await server.clean_up()
+    await start_again(server)
+    return [await reopen(server, session.id, "resume.continues") for session in sessions]
+
+
+async def stored_and_resumed(session: Session) -> Session:
+    """A server may store on a timer, so only a clean exit makes sure that a kill finds a session on disk."""
+    await session.run(Reply("First answer."))
+    await session.server.clean_up()
+    return await resume(session, "resume.continues")
+
+
+def expect_numbers_go_on(
+    requirement: str, stored: Session, after: Session, *, cut_off_turns: int = 0
+) -> None:
+    """`stored` ended cleanly. A turn that was cut off after it may have been stored, or lost."""
+    old, new = stored.observed, after.observed
+    if old.turns and new.turns and (last := old.turns[-1].number) and (number := new.turns[0].number):
+        goes_on = last < number <= last + 1 + cut_off_turns
+        expect_that(
+            requirement, goes_on, f"turn {last + 1 + cut_off_turns}", f"turn {number}", new.turns[0].at
+        )
+    if old.next_seq is not None and new.first_seq is not None:
+        seq, at = new.first_seq
+        expect_that(requirement, seq >= old.next_seq, f"seq {old.next_seq} or higher", f"seq {seq}", at)
+
+
+@scenario(
+    "resume.after-clean-exit", "resume.continues", "resume.already-open", process="exclusive", seconds=2
+)
+async def resume_after_shutdown(session: Session) -> None:
+    """Stores two turns, shuts down, resumes in a new process, and tries to resume again."""
+    await session.run(Reply(calls=[UNKNOWN_TOOL]), Reply("First answer."))
+    await session.run(Reply("Second answer."))
+    await session.server.clean_up()
+    again = await resume(session, "resume.continues")
+    call = await again.server.call("session/resume", {"sessionId": session.id})
+    expect_refused("resume.already-open", call, "a session that has been resumed")
+    await again.run(Reply("Third answer."))
+    expect_numbers_go_on("resume.continues", session, again)
+
+
+@scenario("resume.repeatedly", process="exclusive", seconds=3)
+async def resume_twice(session: Session) -> None:
+    """Stores turns of every kind, and resumes twice, the second time with another model."""
+    server, call = session.server, replace(UNKNOWN_TOOL, id="call_stored")
+    text = f"Case {MARKER}: é 中 🙂 \u2028 " + "0123456789abcde " * 5000
+    await session.run(
+        Reply("Looking.", "A thought.", [call]), Reply("Line one.\nLine \u2028 two."), text=text
+    )
+    await session.run(Reply(["Doomed words", " that break o"], fault="truncate"), DONE)
+    await server.clean_up()
+    second = await resume(session, "resume.continues")
+    await second.run(Reply("After one restart."))
+    await server.clean_up()
+    await start_again(server, model="a-later-model")
+    third = await reopen(server, session.id, "resume.repeatedly")
+    await third.run(Reply("After two restarts."))
+    expect_numbers_go_on("resume.repeatedly", second, third)
+
+
+@scenario(
+    "resume.kill-at-each-point",
+    "resume.after-kill",
+    "resume.stores-as-it-goes",
+    process="exclusive",
+    seconds=4,
+)
+async def kill_in_several_states(server: Server) -> None:
+    """Kills the process with sessions idle, in mid-stream and in a second step. Resumes them twice."""
+    idle, streaming, stepping = sessions = await all_stored_and_resumed(server, 3)
+    ended, gate = await idle.send(Reply("Before the kill.")), Gate()
+    await server.driver.wait(ForSession(idle.id, until_idle=True))  # not settled, since it may be lost
+    await hold_turn(streaming, Reply(["Doomed words", " never sent."], hold_after=1))
+    await stepping.send(
+        Reply(calls=[replace(UNKNOWN_TOOL, id="call_stored")]), Reply("Never sent.", hold=gate)
+    )
+    await stepping.reached(gate)
+    await let_time_pass(TIME_TO_STORE)
+    await start_again(server)
+    for session in [await reopen(server, each.id, "resume.after-kill") for each in sessions]:
+        prompt = await session.run(Reply(f"After the kill, for {session.id}."))
+        if session.id == idle.id and prompt.is_sound:
+            is_kept = was_told(prompt, ended.prompt.key) and was_told(prompt, "Before the kill.")
+            expect_that(
+                "resume.stores-as-it-goes", is_kept, "the turn before the kill in the history", "not there"
+            )
+    await server.clean_up()
+    await start_again(server)
+    for session in [await reopen(server, each.id, "resume.repeatedly") for each in sessions]:
+        await session.run(Reply(f"After another restart, for {session.id}."))
+
+
+@scenario("resume.closes-calls", process="exclusive", needs="shell", seconds=4)
+async def kill_during_a_call(server: Server) -> None:
+    """Kills the process while a command runs, beside a call that has its result, and while a child does."""
+    running, delegating = sessions = await all_stored_and_resumed(server, 2)
+    command, gate = server.held_command(), Gate()
+    calls = [replace(UNKNOWN_TOOL, id="call_answered"), replace(command.call, id="call_cut_off")]
+    await running.send(Reply(calls=calls), DONE)
+    await running.until(lambda: command.is_running, "running the command")
+    if "subagent" in server.facts.tools:
+        child = replace(server.tools.delegate(Reply("Never sent.", hold=gate)), id="call_of_a_child")
+        await delegating.send(Reply(calls=[child]), DONE)
+        await delegating.reached(gate)
+    await let_time_pass(TIME_TO_STORE)
+    await start_again(server)
+    for each in sessions:
+        session = await reopen(server, each.id, "resume.after-kill")
+        for exchange in (await session.run(Reply(f"After the kill, for {each.id}."))).exchanges:
+            unpaired = pairing.unpaired(exchange.request.messages)
+            expect_that(
+                "resume.closes-calls", not unpaired, "a result for each call", f"none for {show(unpaired)}"
+            )
+
+
+@scenario("resume.after-kill", process="exclusive", seconds=2)
+async def resume_after_a_kill(session: Session) -> None:
+    """Kills the process in the second turn, and resumes in a new one."""
+    doomed = await stored_and_resumed(session)
+    await hold_turn(doomed)
+    again = await resume(doomed, "resume.after-kill")
+    await again.run(Reply("Third answer."))
+    expect_numbers_go_on("resume.after-kill", session, again, cut_off_turns=1)
+
+
+@scenario("resume.queued-first", process="exclusive", seconds=2)
+async def queue_survives_a_kill(session: Session) -> None:
+    """Kills the process with a prompt in the queue, resumes, and sends another."""
+    session, first, second = await stored_and_resumed(session), Gate(), Gate()
+    running = await session.send(Reply(calls=[UNKNOWN_TOOL], hold=first), Reply("Never sent.", hold=second))
+    await session.reached(first)
+    await queue(session, Reply("The queued prompt."))
+    queued = session.unsettled[-1]
+    first.open()  # a server may put off storing until it next asks the model
+    await session.reached(second)
+    await let_time_pass(TIME_TO_STORE)
+    again = await resume(session, "resume.after-kill")
+    again.server.stimulus("resume.queued-first")
+    carried = again.expect_prompt(queued.prompt)
+    latest = await again.send(Reply("The new prompt."))
+    await again.until(lambda: bool(latest.exchanges), "asking the model")
+    if not carried.exchanges and not was_told(latest, running.prompt.key):
+        again.withdraw(carried)
+        await again.settled()
+        expect_that("resume.stores-as-it-goes", False, "the prompts from before the kill", "none of them")
+        return
+    if not expect_that(
+        "resume.queued-first", bool(carried.exchanges), "the queued prompt first", "the new one"
+    ):
+        again.withdraw(carried)
+    await again.settled()
+
+
+@scenario("resume.unknown", process="exclusive", seconds=2)
+async def resume_of_an_unknown_id(session: Session) -> None:
+    """Resumes a stored id, then one that was never stored, and uses that for a new session."""
+    server = (await stored_and_resumed(session)).server
+    session = server.session("never-stored")
+    server.stimulus("resume.unknown")
+    call = await server.call("session/resume", {"sessionId": session.id})
+    if expect_refused("resume.unknown", call, "an unknown id"):
+        await session.run(Reply("A new session."))
+
+
+@scenario("resume.already-open", process="exclusive", seconds=2)
+async def resume_of_an_open_session(session: Session) -> None:
+    """Resumes a stored session, and then one that this process has created."""
+    session = (await stored_and_resumed(session)).server.session("created-here")
+    await session.run(Reply("Open."))
+    session.server.stimulus("resume.already-open")
+    call = await session.server.call("session/resume", {"sessionId": session.id})
+    if expect_refused("resume.already-open", call, "an open session"):
+        await session.run(Reply("Still open."))

@@ -1,0 +1,75 @@
+"""One reply, spelt in each way that endpoints do. The oracle expects the same turn of all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from dsh_fake_llm import SPELLINGS, Reply, ToolCall, Usage
+from dsh_tck.drive.server import Server
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL
+
+ANSWER = Reply(["Spelt ", "thus."], reasoning=["Thought ", "thus."], usage=Usage(100, 7, cached_tokens=900))
+CALLS = [ToolCall(f"tck_no_tool_{n}", {"number": n, "pad": "x" * 20}, fragments=3) for n in range(2)]
+
+
+def an_answer(spelling: str) -> list[Reply]:
+    return [replace(ANSWER, spelling=[spelling])]
+
+
+def calls_and_an_answer(spelling: str) -> list[Reply]:
+    calls = CALLS[:1] if spelling == "no-call-index" else CALLS
+    return [Reply("Calling.", calls=calls, spelling=[spelling]), *an_answer(spelling)]
+
+
+def a_whole_call(spelling: str) -> list[Reply]:
+    return [Reply("Calling.", calls=[UNKNOWN_TOOL], spelling=[spelling]), *an_answer(spelling)]
+
+
+async def read_each(
+    server: Server, requirement: str, script: Callable[[str], list[Reply]], spellings: Sequence[str]
+) -> None:
+    """Each in a session of its own, after a twin that is spelt plainly."""
+    twin = await server.session().run(*(replace(reply, spelling=()) for reply in script(spellings[0])))
+    apis = {exchange.request.api for exchange in twin.exchanges}
+    for spelling in (name for name in spellings if apis.intersection(SPELLINGS[name])):
+        server.stimulus(requirement, f"a stream with the spelling {spelling}")
+        await server.session().run(*script(spelling))
+
+
+@scenario("model.sse-syntax")
+async def sse_syntax(server: Server) -> None:
+    """The stream has a BOM, no space after a colon, data on two lines, and further fields."""
+    await read_each(server, "model.sse-syntax", an_answer, ["bom", "no-space", "data-lines", "sse-fields"])
+
+
+@scenario("model.usage-forms", "model.chunk-forms")
+async def usage_forms(server: Server) -> None:
+    """Usage comes after the finish, in every chunk, and with cached tokens as OpenAI counts them."""
+    await read_each(server, "model.chunk-forms", an_answer, ["late-usage", "running-usage", "openai-cache"])
+
+
+@scenario("model.chunk-forms")
+async def chunk_forms(server: Server) -> None:
+    """The stream has empty events, nulls, everything in one event, and many blocks."""
+    spellings = ["empty-events", "nulls", "packed", "many-blocks", "stop-sequence"]
+    await read_each(server, "model.chunk-forms", a_whole_call, spellings)
+
+
+@scenario("model.call-forms")
+async def call_forms(server: Server) -> None:
+    """Calls come with their heads alone, counted from 1, with no index, and before the text."""
+    spellings = ["call-head-first", "calls-from-one", "no-call-index", "text-after-calls"]
+    await read_each(server, "model.call-forms", calls_and_an_answer, spellings)
+
+
+@scenario("model.calls-before-stop")
+async def calls_end_with_stop(server: Server) -> None:
+    """A reply holds calls, and finishes as an answer does."""
+    await read_each(server, "model.calls-before-stop", calls_and_an_answer, ["calls-with-stop"])
+
+
+@scenario("model.gateway-forms", process="exclusive")
+async def gateway_forms(server: Server) -> None:
+    """The stream has the forms of gateways and local engines, which no official release reads."""
+    spellings = ["reasoning-member", "content-parts", "calls-at-zero", "empty-data", "unknown-blocks"]
+    await read_each(server, "model.gateway-forms", calls_and_an_answer, spellings)

@@ -1,0 +1,55 @@
+"""The values in events. The oracle compares most of them in every turn."""
+
+import time
+
+from dsh_fake_llm import Reply, Usage
+from dsh_tck.core.transcript import frames_in
+from dsh_tck.core.wire import member, whole
+from dsh_tck.drive.driver import Untested, expect_that
+from dsh_tck.drive.server import Server, Session
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, at_once, hold_turn, let_time_pass
+
+HELD_MILLISECONDS = 1000
+CLOCK_TOLERANCE_SECONDS = 600
+
+
+@scenario("message.usage", seconds=1)
+async def usage_of_each_reply(session: Session) -> None:
+    """Each step of two turns has counts of its own, some of them cached, and one after a retry."""
+    first = Reply(calls=[UNKNOWN_TOOL], usage=Usage(120, 31))
+    await session.run(first, Reply("Counted.", usage=Usage(45, 7, cached_tokens=128)))
+    await session.run(at_once(503), Reply("Counted again.", usage=Usage(0, 2, cached_tokens=192)))
+
+
+@scenario(
+    "message.values", "message.tool-calls", "message.source", "message.chunks-agree", "event.message-ids"
+)
+async def values_of_messages(session: Session) -> None:
+    """In each of two turns the model reasons, speaks and calls twice, calls alone, and answers."""
+    for _ in range(2):
+        full = Reply(["Let me ", "look."], ["Hm", "m."], [UNKNOWN_TOOL, UNKNOWN_TOOL], usage=Usage(9, 4))
+        await session.run(full, Reply(calls=[UNKNOWN_TOOL]), Reply("Seen."))
+
+
+def time_of(server: Server, at: int) -> int:
+    _, frame = next(frames_in(server.driver.judge.entries, at), (at, None))
+    if (stamp := whole(member(frame, "params", "event", "time"))) is None or stamp < 10**11:
+        raise Untested("an event has no time in milliseconds")
+    return stamp
+
+
+@scenario("event.time", seconds=1)
+async def time_moves_on(session: Session) -> None:
+    """The model holds its reply for more than a second."""
+    prompt, _ = await hold_turn(session)
+    await let_time_pass(HELD_MILLISECONDS / 1000 + 0.1)
+    await session.settled()
+    if prompt.turn is None or (ended_at := prompt.turn.ended_at) is None:
+        raise Untested("the turn did not end")
+    start, end = (time_of(session.server, at) for at in (prompt.turn.at, ended_at))
+    expected = f"turn/end at least {HELD_MILLISECONDS} ms after turn/start"
+    expect_that("event.time", end - start >= HELD_MILLISECONDS, expected, f"{end - start} ms", ended_at)
+    offset = end / 1000 - time.time()
+    is_now = abs(offset) < CLOCK_TOLERANCE_SECONDS
+    expect_that("event.time", is_now, "the time of this machine", f"{offset:+.0f} s from it", ended_at)

@@ -1,0 +1,149 @@
+"""The model is not asked properly, or its reply is read in one spelling only."""
+
+import re
+
+from tests.verdicts.servers import server
+from tests.verdicts.tampering.frames import change
+from tests.verdicts.tampering.hooks import on_child
+from tests.verdicts.tampering.incoming import on_request
+from tests.verdicts.tampering.model import (
+    model_chunks,
+    model_deltas,
+    model_documents,
+    model_events,
+    model_head,
+    model_messages,
+    model_request,
+    parsed,
+)
+from tests.verdicts.tampering.overrides import after, alter, assign, returning
+
+server("sends-no-key", "model.key-sent", model_head(lambda request: request.headers.pop("authorization")))
+server(
+    "sends-the-key-without-bearer",
+    "model.key-sent",
+    model_head(lambda request: request.headers.update(authorization=request.headers["authorization"][7:])),
+)
+
+
+def with_path(convert):
+    return model_head(lambda r: setattr(r, "url", r.url.copy_with(path=convert(r.url.path))))
+
+
+server("drops-the-base-path", "model.base-path", with_path(lambda path: "/chat/completions"))
+server("doubles-the-slash", "model.base-slash", with_path(lambda path: re.sub("(?<=.)/chat", "//chat", path)))
+server(
+    "sends-bare-tools",
+    "model.request-valid",
+    model_request(lambda body: body.update(tools=[tool["function"] for tool in body["tools"]])),
+)
+server(
+    "sends-empty-tool-calls",
+    "model.request-valid",
+    model_messages("assistant", lambda message: message.setdefault("tool_calls", [])),
+)
+server("asks-for-no-usage", "model.asks-for-usage", model_request(lambda body: body.pop("stream_options")))
+server(
+    "keeps-reasoning-from-the-model",
+    "model.reasoning-returned",
+    model_messages("assistant", lambda message: message.pop("reasoning_content", None)),
+)
+
+
+def remind_before_the_last_result(body):
+    if body["messages"][-1]["role"] == "tool":
+        body["messages"].insert(-1, {"role": "user", "content": "Remember the rules."})
+
+
+server(
+    "speaks-between-call-and-result",
+    "model.results-follow-calls",
+    model_request(remind_before_the_last_result),
+)
+server(
+    "ignores-the-effort",
+    "initialize.effort-forwarded",
+    returning("params.route", lambda route: route._replace(reasoning_effort=None)),
+    revision="0.1.2",
+)
+server(
+    "gives-children-no-effort",
+    "initialize.effort-forwarded",
+    on_child(lambda child, parent: setattr(child, "route", child.route._replace(reasoning_effort=None))),
+    revision="0.1.2",
+)
+
+ATTACHMENT = {"attachmentId": "a1", "mediaType": "image/png", "width": 1, "height": 1, "bytes": 69}
+
+
+def hide_images(line):
+    blocks = line.params.get("contentBlocks")
+    if isinstance(blocks, list) and blocks and isinstance(blocks[-1], dict) and "mimeType" in blocks[-1]:
+        blocks[-1] = {"type": "text", "text": "[image]"}
+
+
+def show_attachments(frame):
+    for message in frame.data.get("inserted", [frame.data]):
+        if message["content"][-1].get("text") == "[image]":
+            message["content"][-1] = {"type": "image", "attachment": ATTACHMENT}
+
+
+server(
+    "keeps-images-from-the-model",
+    "prompt.image-to-model",
+    on_request("session/prompt", hide_images),
+    change("receipt, user/message", show_attachments),
+    revision="0.1.2",
+)
+server(
+    "needs-a-space-after-data", "model.sse-syntax", model_chunks(lambda data: data.replace(b"data:{", b":{"))
+)
+server(
+    "needs-a-choice-in-each-chunk",
+    "model.chunk-forms",
+    model_events(lambda data, _: ["{no choice" if parsed(data).get("choices") == [] else data]),
+)
+
+
+def forget_unless_finished(event):
+    if not event.get("choices"):
+        event.pop("usage", None)
+
+
+server("misses-late-usage", "model.chunk-forms", model_documents(forget_unless_finished))
+
+
+def start_with_undefined(delta, earlier):
+    for call in delta.get("tool_calls") or ():
+        call["function"].setdefault("arguments", "undefined")
+
+
+server("appends-missing-arguments", "model.call-forms", model_deltas(start_with_undefined))
+
+
+def drop_calls_that_end_with_stop(_, reply):
+    if reply._finish_reason == "stop":
+        reply.blocks = [block for block in reply.blocks if block["type"] != "tool-call"]
+
+
+server(
+    "ends-the-loop-at-stop",
+    "model.calls-before-stop",
+    after("reply.Reply.finish", drop_calls_that_end_with_stop),
+)
+server(
+    "reads-one-name-for-reasoning",
+    "model.gateway-forms",
+    assign("dialects.REASONING_FIELDS", ["reasoning_content"]),
+)
+server(
+    "completes-filtered-replies",
+    "model.stopped-early",
+    alter("dialects.FINISH_KINDS", lambda kinds: kinds | {"content_filter": "stop"}),
+)
+server("retries-in-a-burst", "model.backs-off", assign("attempts.FIRST_DELAY", 0))
+server(
+    "hides-the-endpoints-message",
+    "model.error-details",
+    returning("attempts.failure_of", lambda failure: failure | {"message": "The request failed."}),
+)
