@@ -55,6 +55,8 @@ class Message:
     """Inline or uploaded."""
     signature: str = ""
     """Of its reasoning, on the Messages API."""
+    is_error: bool = False
+    """Of a result, on the Messages API."""
     objection: str = ""
     """Why a real provider would refuse it."""
 
@@ -208,7 +210,10 @@ def _read_message(value: object) -> list[Message]:
         raise InvalidRequest(f"a message's role must be one of {', '.join(_ROLES)}")
     blocks = _blocks(message.get("content"))
     results = [
-        _view("tool", _blocks(block.get("content")), _text(block, "tool_use_id"))
+        replace(
+            _view("tool", _blocks(block.get("content")), _text(block, "tool_use_id")),
+            is_error=block.get("is_error") is True,
+        )
         for block in _of_type(blocks, "tool_result")
     ]
     if results and len(results) == len(blocks):

@@ -37,7 +37,7 @@ def render(exchange: Exchange) -> Response:
     if isinstance(status := reply.fault, Status):
         message = status.message or REASONS.get(status.code, "Error")
         if status.echo_key:
-            message += f" (API key: {request.key})"
+            message += f" (API key: {request.key}; header: Bearer {request.key})"
         headers = {name.lower(): str(value) for name, value in status.headers.items()}
         if status.is_html:
             page = f"<html><body><h1>{html.escape(message)}</h1></body></html>\n"

@@ -55,6 +55,10 @@ class FakeLLM:
         """How many of the oldest exchanges have been dropped to stay within the memory budget."""
         return self._record.forgotten
 
+    @property
+    def open_connections(self) -> int:
+        return len(self._clients)
+
     def add(self, script: Script) -> Script:
         self._binder.add(script)
         return script

@@ -49,9 +49,11 @@ class Output(asyncio.Protocol):
 
     def text(self) -> str:
         omitted = self._printed - len(self._kept)
-        gap = f"\n[{omitted:,} bytes left out]\n".encode() if omitted else b""
-        head, tail = self._kept[:KEPT_BYTES_AT_EACH_END], self._kept[KEPT_BYTES_AT_EACH_END:]
-        return (head + gap + tail).decode(errors="replace")
+        if not omitted:
+            return self._kept.decode(errors="replace")
+        head = self._kept[:KEPT_BYTES_AT_EACH_END].decode(errors="replace").rstrip("\ufffd")
+        tail = self._kept[KEPT_BYTES_AT_EACH_END:].decode(errors="replace").lstrip("\ufffd")
+        return f"{head}\n[{omitted:,} bytes left out]\n{tail}"  # Either cut may fall inside a character.
 
 
 def start_process(settings: Settings, command: str, cwd: str, workspace: str) -> "subprocess.Popen[bytes]":

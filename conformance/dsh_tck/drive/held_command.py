@@ -12,12 +12,15 @@ from dsh_tck.drive.tools import Tools
 class HeldCommand:
     """Its end shows on a named pipe, which works where a process id does not: in a sandbox or a container."""
 
-    def __init__(self, driver: Driver, folder: Path) -> None:
+    def __init__(self, driver: Driver, folder: Path, prelude: str = "", ending: str = "; true") -> None:
+        """`prelude` runs in the process that is held, and `ending` follows its command."""
         self._driver = driver
         self.is_running = self.has_ended = False
         redirections = f"3>{shlex.quote(str(folder / 'alive'))} <{shlex.quote(str(folder / 'release'))}"
         # With `true` after it this gets a process of its own, which a kill of the shell alone misses.
-        self.call = Tools(driver.context).shell(f"sh -c 'echo up >&3; exec cat' {redirections}; true")
+        self.call = Tools(driver.context).shell(
+            f"sh -c '{prelude}echo up >&3; exec cat' {redirections}{ending}"
+        )
         self._alive, self._release = NamedPipe(folder / "alive"), NamedPipe(folder / "release")
         driver.tasks.start_soon(self._watch)
 

@@ -74,8 +74,8 @@ class Sandbox:
         return [*(self._fill(word, llm_url) for word in self._target.command), *self.launch.arguments], env
 
     def files_with(self, text: str) -> list[Path]:
-        """The files of the home that hold this text uncompressed, and have `session` in their path."""
-        files = (path for path in self.home.rglob("*") if "session" in str(path.relative_to(self.home)))
+        """The files in a folder of sessions that hold this text uncompressed."""
+        files = self.home.glob("**/*sessions/**/*")
         return [path for path in files if text.encode() in _content_of(path)]
 
 

@@ -85,8 +85,8 @@ class Server(Requests):
         """What is sent inside reaches the server in a single write."""
         return self.driver.program.one_write()
 
-    def held_command(self) -> HeldCommand:
-        return HeldCommand(self.driver, self.new_directory("held"))
+    def held_command(self, **parts: str) -> HeldCommand:
+        return HeldCommand(self.driver, self.new_directory("held"), **parts)
 
     def new_directory(self, name: str) -> Path:
         directory = self.workspace / f"{self.driver.program.next_number()}-{name}"

@@ -40,6 +40,7 @@ EXPLAINS: Mapping[str, tuple[str, ...]] = {
     "prompt.fifo": (_MIRROR,),
     "prompt.runs": (_MIRROR,),
     "resume.closes-calls": ("model.valid-history",),
+    "session.continues-whole": ("model.valid-history",),
 }
 """Within one scenario, the findings that follow from another."""
 

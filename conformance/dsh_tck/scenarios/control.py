@@ -14,6 +14,7 @@ from dsh_tck.scenarios.verifiers import (
     expect_accepted,
     expect_directory,
     expect_directory_of_a_child,
+    expect_ran_in,
     expect_refused,
     hold_tool,
     hold_turn,
@@ -186,10 +187,23 @@ async def missing_directory(session: Session, is_a_file: bool) -> None:
 
 @scenario("directory.tools")
 async def commands_follow_the_directory(session: Session) -> None:
-    """Moves a session, and has the model ask where it is."""
+    """Moves a session, and has the model ask where it and another session are."""
     directory = session.server.new_directory("moved")
     if await expect_cwd("directory.set", session, SET, directory, path=str(directory)):
         await expect_directory("directory.tools", session, directory)
+        await expect_directory("directory.tools", session.server.session(), session.server.workspace)
+
+
+@scenario("directory.in-mid-turn", "directory.tools")
+async def move_while_the_model_waits(session: Session) -> None:
+    """Moves a session while the model holds the reply that asks where it is."""
+    directory, gate = session.server.new_directory("in mid-turn"), Gate()
+    prompt = await session.send(Reply(calls=[session.tools.where()], hold=gate), Reply("So that is where."))
+    await session.reached(gate)
+    has_moved = await expect_cwd("directory.set", session, SET, directory, path=str(directory))
+    await session.settled()
+    if has_moved:
+        expect_ran_in("directory.tools", prompt, directory)
 
 
 @scenario("directory.during-a-command", "directory.set", "model.results-follow-calls", needs="shell")

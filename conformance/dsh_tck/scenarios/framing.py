@@ -50,6 +50,16 @@ async def frame_in_pieces(session: Session) -> None:
     await session.settled()
 
 
+@scenario("framing.frame-and-a-half", "framing.split-frames", process="exclusive")
+async def one_write_ends_inside_the_next_frame(session: Session) -> None:
+    """Sends a whole frame and the start of the next in one write, and then the rest."""
+    session.server.stimulus("framing.split-frames")
+    request = b'{"jsonrpc":"2.0","id":"whole","method":"tck/no-such-method"}\n'
+    whole = request if session.server.facts.answers_unknown_methods else b""
+    await session.send(Reply("Whole."), via=lambda line: [whole + line[:50], line[50:] + b"\n"])
+    await session.settled()
+
+
 @scenario("framing.crlf", process="exclusive")
 async def frames_end_in_crlf(session: Session) -> None:
     """Ends one frame in CRLF, and splits the next between the CR and the LF."""
@@ -111,10 +121,11 @@ async def separators_in_a_reply(session: Session) -> None:
 
 @scenario("framing.other-spelling", "prompt.accepted", "framing.stdout-utf8")
 async def same_frame_spelled_otherwise(session: Session) -> None:
-    """Sends a frame with its keys in another order, spaces, and every non-ASCII character escaped."""
+    """Sends a frame with further members, its keys in another order, spaces, and all but ASCII escaped."""
 
     def respelled(line: bytes) -> list[bytes]:
         frame = dict(reversed(json.loads(line).items()))
+        frame["params"]["laterOption"] = frame["params"]["contentBlocks"][0]["laterOption"] = [1, None]
         return [f" {json.dumps(frame, separators=(' , ', ' : '))} \n".replace("/", "\\/").encode()]
 
     await session.send(Reply("Ça va 🙂"), text=f"Case {MARKER}: é 🙂", via=respelled)

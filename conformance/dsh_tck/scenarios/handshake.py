@@ -21,6 +21,7 @@ from dsh_tck.scenarios.verifiers import (
 )
 
 SERVER_NAME = "deepseek-harness-sdk-runtime"
+NOBODY = 'provider "tck-nobody"'
 CONFIGURATION = re.compile(r"^--config|\.(ya?ml|toml|json)$")
 
 
@@ -86,7 +87,7 @@ async def unknown_members(server: Server) -> None:
 @scenario("initialize.max-tokens-forwarded", process="uninitialized")
 async def max_tokens_reaches_the_model(server: Server) -> None:
     """Sets `maxTokens`, and runs two steps, a retry, a second turn and a second session."""
-    await server.initialize(maxTokens=4321)
+    await server.initialize(maxTokens=200_001)
     session = server.session()
     await session.run(Reply(calls=[UNKNOWN_TOOL]), Reply("Capped."))
     await session.run(at_once(503), Reply("Still capped."))
@@ -100,13 +101,14 @@ async def max_tokens_reaches_the_model(server: Server) -> None:
     process="uninitialized",
 )
 async def unknown_provider(server: Server) -> None:
-    """Names a provider that does not exist, with a model that must not stick, and then a real one."""
+    """Names a provider that does not exist, with settings that must not stick, and then a real one."""
     server.stimulus("initialize.unknown-provider")
-    call = await server.call(
-        "initialize", server.initialize_params(provider="tck-nobody", model="refused-model")
-    )
-    if expect_refused("initialize.unknown-provider", call, 'provider "tck-nobody"'):
+    params = server.initialize_params(provider="tck-nobody", model="refused-model", maxTokens=77)
+    if expect_refused("initialize.unknown-provider", await server.call("initialize", params), NOBODY):
         await initialize_after_refusal(server)
+        has_stuck = any(each.request.max_tokens == 77 for each in server.driver.program.state.arrivals)
+        expected, actual = "nothing of the refused initialize", "its maxTokens in a model request"
+        expect_that("initialize.after-refusal", not has_stuck, expected, actual)
 
 
 @scenario(
@@ -140,8 +142,8 @@ async def malformed_members(server: Server) -> None:
 
 @scenario("initialize.cwd", process="uninitialized")
 async def tools_run_in_cwd(server: Server) -> None:
-    """Names a directory with a space in it, and has the model ask where it is, in a child too."""
-    directory = server.new_directory("my project")
+    """Names a directory with odd characters, and has the model ask where it is, in a child too."""
+    directory = server.new_directory("my 'project' é")
     await server.initialize(cwd=str(directory))
     await expect_directory("initialize.cwd", server.session(), directory)
     if "subagent" in server.facts.tools:

@@ -1,12 +1,14 @@
 """When the model fails. The oracle holds each turn to what the server chose to do about it."""
 
+import time
 from dataclasses import replace
+from email.utils import formatdate
 from typing import Literal
 
 from dsh_fake_llm import Gate, Reply, Status, ToolCall
 from dsh_tck.drive.driver import exercised, expect_that
 from dsh_tck.drive.server import Session
-from dsh_tck.judge.oracle.failures import STOPPED_EARLY
+from dsh_tck.judge.oracle.failures import CLOCK_TOLERANCE, STOPPED_EARLY
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once
 
@@ -133,6 +135,35 @@ async def retry_after_header(session: Session) -> None:
         exercised("model.retry-after")  # not retrying is not retrying early
 
 
+@scenario("model.retry-after-a-date", "model.retry-after", seconds=3)
+async def retry_after_a_date(session: Session) -> None:
+    """The model answers 503, and names a moment two to three seconds ahead."""
+    moment = int(time.time()) + 3
+    due = time.monotonic() + moment - time.time()
+    status = Status(503, "Come back later.", {"Retry-After": formatdate(moment, usegmt=True)})
+    for retry in (await session.run(Reply(fault=status), RECOVERED)).exchanges[1:]:
+        early = due - session.server.driver.program.state.arrivals[retry]
+        expect_that(
+            "model.retry-after", early < CLOCK_TOLERANCE, "a retry after that date", f"{early:.1f} s before"
+        )
+
+
+@scenario("model.error-with-status-200", *FAILURE)
+async def error_in_place_of_a_stream(session: Session) -> None:
+    """The model answers 200, with an error in place of a stream. The session then runs another turn."""
+    await fail_then_go_on(session, Reply(fault=Status(200, "The upstream has failed.")))
+
+
+@scenario("model.closes-connections", process="exclusive", seconds=1)
+async def failures_leave_nothing_open(session: Session) -> None:
+    """Twenty turns fail one after another, and then the open connections are counted."""
+    for _ in range(20):
+        await session.run(REFUSAL)
+    await session.run(RECOVERED)
+    count = session.server.driver.program.llm.open_connections
+    expect_that("model.closes-connections", count < 15, "a few connections", f"{count} are open")
+
+
 @scenario("model.gives-up-on-{}", *FAILURE, "model.error-codes", each=LAST_STRAWS, seconds=16)
 async def retries_run_out(session: Session, last_straw: Reply) -> None:
     """Attempts fail until the server gives up, the last of them with {}."""
@@ -187,6 +218,7 @@ async def failed_attempt_is_reported(session: Session) -> None:
 
 @scenario("model.key-secret", process="exclusive")
 async def error_body_quotes_the_key(session: Session) -> None:
-    """The model answers 401 with a message that quotes the API key."""
+    """The model answers 503, and in the next turn 401, with a message that quotes the API key."""
+    await session.run(Reply(fault=Status(503, "Overloaded.", {"Retry-After": "0"}, echo_key=True)), RECOVERED)
     await session.run(Reply(fault=Status(401, "The key is not known.", echo_key=True)), RECOVERED)
     exercised("model.key-secret")

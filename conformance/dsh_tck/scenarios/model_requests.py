@@ -9,12 +9,10 @@ from dsh_tck.drive.driver import Skipped, Untested, exercised, expect_that
 from dsh_tck.drive.sandbox import Launch
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.state import PromptState
-from dsh_tck.scenarios.prompts import IMAGE
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import DONE, UNKNOWN_TOOL, at_once, has_completed
+from dsh_tck.scenarios.verifiers import DONE, UNKNOWN_TOOL, at_once
 
 BASE_PATH = "/gateway/team-7"
-VISION_MODELS = ("deepseek-flash", "deepseek-v4-flash-vision-exp")
 NO_KEY_GIVEN = "the server is pointed at the model by your own setting; give it a key in the same way"
 
 
@@ -54,6 +52,20 @@ async def key_is_sent(session: Session) -> None:
         expect_that("model.key-sent", is_given, f"{header}, with the key of DEEPSEEK_API_KEY", actual)
 
 
+@scenario("model.same-setup", seconds=1)
+async def tools_and_system_prompt_stay(session: Session) -> None:
+    """Compares a retry, later steps and later turns with the first request."""
+    turns = [await session.run(at_once(503), Reply(calls=[UNKNOWN_TOOL]), DONE) for _ in range(2)]
+    requests = [exchange.request for prompt in turns for exchange in prompt.exchanges]
+    for number, request in enumerate(requests, 1):
+        first, own = ([m.text for m in r.messages if m.role == "system"] for r in (requests[0], request))
+        has_tools = bool(request.tools or not requests[0].tools)
+        expect_that("model.same-setup", has_tools, "tools", f"none in request {number}")
+        count = "".join(own).count(first[0]) if first and first[0] else 1
+        holds = count <= 1 and bool(own or not first)
+        expect_that("model.same-setup", holds, "the system prompt once", f"{count} times in request {number}")
+
+
 @scenario("model.asks-for-usage")
 async def usage_is_asked_for(session: Session) -> None:
     """Looks for `stream_options` in a request. The Messages API needs none."""
@@ -78,7 +90,7 @@ async def base_url_has_a_path(server: Server) -> None:
     "initialize.effort-forwarded",
     process="uninitialized",
     seconds=1,
-    each={"max": "max", "off": "off"},
+    each={"max": "max", "low": "low", "off": "off"},
 )
 async def effort_reaches_the_model(server: Server, effort: str) -> None:
     """Sets `reasoningEffort` to {}, and runs steps, turns and a child."""
@@ -101,26 +113,3 @@ async def reasoning_goes_back(session: Session) -> None:
         if request.api == "messages" and signatures:
             expected = f"thinking with the signature {show(SIGNATURE)}"
             expect_that("model.reasoning-returned", {*signatures} == {SIGNATURE}, expected, show(signatures))
-
-
-async def images_sent_to(server: Server, model: str) -> list[int]:
-    """How many each request held, in the image's turn and the next. Empty if the server would not take it."""
-    if (await server.call("initialize", server.initialize_params(model=model))).refused:
-        raise Untested("initialize was refused")
-    session = server.session()
-    server.stimulus("prompt.image")
-    first = await session.send(Reply("A red dot."), more_blocks=[IMAGE])
-    await session.settled(leeway="failure")
-    prompts = [first, await session.run(DONE)] if has_completed(first) else []
-    return [sum(m.images for m in request.messages) for prompt in prompts for request in _requests_of(prompt)]
-
-
-@scenario("prompt.image-to-model", process="uninitialized")
-async def image_reaches_the_model(server: Server) -> None:
-    """Sends an image, and runs another turn. A server has to know one of two models as taking images."""
-    counts = await images_sent_to(server, VISION_MODELS[0])
-    if counts and not any(counts):
-        await server.restart()
-        counts = await images_sent_to(server, VISION_MODELS[1])
-    expected = f"one image in each request for {' or '.join(VISION_MODELS)}"
-    expect_that("prompt.image-to-model", all(count == 1 for count in counts), expected, show(counts))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dsh_fake_llm import Reply
 from dsh_tck.core.prompt import MARKER
 from dsh_tck.core.transcript import ForSign, frames_in
-from dsh_tck.core.wire import Frame, member, show
-from dsh_tck.drive.driver import Untested, expect_that
+from dsh_tck.core.wire import Frame, member
+from dsh_tck.drive.driver import Untested
 from dsh_tck.drive.requests import ABSENT
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.malformed import Malformed, malformed_params
@@ -25,8 +25,6 @@ TEXTS: dict[str, Sequence[str]] = {
     "blank-block": [f"Case {MARKER}: before", " \n\t\n ", "after."],
     "long": [f"Case {MARKER}: " + " ".join(f"word{n}" for n in range(6000))],
 }
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
-IMAGE = {"type": "image", "data": PIXEL, "mimeType": "image/png"}
 
 
 @scenario(
@@ -72,21 +70,6 @@ async def text_is_carried_verbatim(session: Session, texts: Sequence[str]) -> No
     """Follows a text of the kind {} into the receipt, `user/message`, the model request and the history."""
     if (await session.run(Reply("Read."), text=texts)).is_sound:
         await session.run(Reply("Remembered."))
-
-
-@scenario("prompt.image", process="exclusive")
-async def inline_image(session: Session) -> None:
-    """Sends a text and a one-pixel image."""
-    session.server.stimulus("prompt.image")
-    prompt = await session.send(Reply("A red dot."), more_blocks=[IMAGE])
-    await session.settled(leeway="failure")  # the model may not take images
-    if prompt.turn is not None and prompt.turn.prompts:
-        message = prompt.turn.prompts[0]
-        is_stored = len(message.images) == 1 and "attachment" in message.images[0]
-        expect_that(
-            "prompt.image", is_stored, "one image with an attachment", show(message.images), message.at
-        )
-    await session.server.prove_alive()
 
 
 def prompt_cases(server: Server) -> list[Malformed]:

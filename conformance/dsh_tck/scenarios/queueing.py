@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from dsh_fake_llm import Gate, Reply
+from dsh_fake_llm import Gate, Reply, Status
+from dsh_tck.core.prompt import PLAIN_TEXT
 from dsh_tck.drive.driver import expect, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
@@ -40,6 +41,27 @@ async def long_queue(session: Session) -> None:
     """Queues 25 prompts."""
     await hold_turn(session)
     await queue(session, *(Reply(f"Answer {n}.") for n in range(25)))
+    await expect_in_order(session)
+
+
+@scenario("queue.same-text", *QUEUE, "prompt.unique-id")
+async def equal_prompts_are_queued(session: Session) -> None:
+    """Queues the very same prompt twice, and one of several blocks."""
+    await hold_turn(session)
+    for answer in ("Once.", "Twice."):
+        await session.send(Reply(answer), text=f"Go on, {session.id}.")
+    await session.send(Reply("Read."), text=[PLAIN_TEXT, "And a second block."])
+    await queue(session, Reply("Last."))
+    await expect_in_order(session)
+
+
+@scenario("queue.during-a-back-off", *QUEUE, "prompt.runs", seconds=1)
+async def queued_between_attempts(session: Session) -> None:
+    """Queues a prompt while the server waits out `Retry-After`."""
+    pause = Reply(fault=Status(429, "Slow down.", {"Retry-After": "1"}))
+    prompt = await session.send(pause, Reply("Retried."))
+    await session.until(lambda: prompt.reply_state != "", "asking the model")
+    await queue(session, Reply("Second turn."))
     await expect_in_order(session)
 
 

@@ -9,6 +9,7 @@ from dsh_tck.core.transcript import ForSession
 from dsh_tck.core.wire import show
 from dsh_tck.drive.driver import expect_that
 from dsh_tck.drive.server import Server, Session
+from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import (
     DONE,
@@ -62,6 +63,21 @@ async def stored_and_resumed(session: Session) -> Session:
     return await resume(session, "resume.continues")
 
 
+async def run_turns_of_each_kind(session: Session) -> None:
+    call = replace(UNKNOWN_TOOL, id="call_stored")
+    text = f"Case {MARKER}: é 中 🙂 \u2028 " + "0123456789abcde " * 5000
+    await session.run(
+        Reply("Looking.", "A thought.", [call]), Reply("Line one.\nLine \u2028 two."), text=text
+    )
+    await session.run(Reply(["Doomed words", " that break o"], fault="truncate"), DONE)
+
+
+def expect_paired(requirement: str, prompt: PromptState) -> None:
+    for exchange in prompt.exchanges:
+        unpaired = pairing.unpaired(exchange.request.messages)
+        expect_that(requirement, not unpaired, "a result for each call", f"none for {show(unpaired)}")
+
+
 def expect_numbers_go_on(
     requirement: str, stored: Session, after: Session, *, cut_off_turns: int = 0
 ) -> None:
@@ -95,12 +111,8 @@ async def resume_after_shutdown(session: Session) -> None:
 @scenario("resume.repeatedly", process="exclusive", seconds=3)
 async def resume_twice(session: Session) -> None:
     """Stores turns of every kind, and resumes twice, the second time with another model."""
-    server, call = session.server, replace(UNKNOWN_TOOL, id="call_stored")
-    text = f"Case {MARKER}: é 中 🙂 \u2028 " + "0123456789abcde " * 5000
-    await session.run(
-        Reply("Looking.", "A thought.", [call]), Reply("Line one.\nLine \u2028 two."), text=text
-    )
-    await session.run(Reply(["Doomed words", " that break o"], fault="truncate"), DONE)
+    server = session.server
+    await run_turns_of_each_kind(session)
     await server.clean_up()
     second = await resume(session, "resume.continues")
     await second.run(Reply("After one restart."))
@@ -159,11 +171,7 @@ async def kill_during_a_call(server: Server) -> None:
     await start_again(server)
     for each in sessions:
         session = await reopen(server, each.id, "resume.after-kill")
-        for exchange in (await session.run(Reply(f"After the kill, for {each.id}."))).exchanges:
-            unpaired = pairing.unpaired(exchange.request.messages)
-            expect_that(
-                "resume.closes-calls", not unpaired, "a result for each call", f"none for {show(unpaired)}"
-            )
+        expect_paired("resume.closes-calls", await session.run(Reply(f"After the kill, for {each.id}.")))
 
 
 @scenario("resume.after-kill", process="exclusive", seconds=2)
@@ -206,12 +214,15 @@ async def queue_survives_a_kill(session: Session) -> None:
 
 @scenario("resume.unknown", process="exclusive", seconds=2)
 async def resume_of_an_unknown_id(session: Session) -> None:
-    """Resumes a stored id, then one that was never stored, and uses that for a new session."""
-    server = (await stored_and_resumed(session)).server
+    """Resumes an id that was never stored, in two processes, and then uses it for a new session."""
+    server, params = session.server, {"sessionId": "never-stored"}
+    await server.call("session/resume", params)  # which must leave nothing behind
+    await stored_and_resumed(session)
     session = server.session("never-stored")
     server.stimulus("resume.unknown")
-    call = await server.call("session/resume", {"sessionId": session.id})
-    if expect_refused("resume.unknown", call, "an unknown id"):
+    if expect_refused("resume.unknown", await server.call("session/resume", params), "an unknown id"):
+        if (await server.call("session/wait", {"sessionId": "never-named"})).refused:
+            expect_refused("resume.unknown", await server.call("session/wait", params), "a wait for that id")
         await session.run(Reply("A new session."))
 
 

@@ -1,6 +1,7 @@
 """Sessions: their history, their separation, and their ids."""
 
 from dsh_fake_llm import Reply
+from dsh_tck.drive.driver import Untested, expect
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, hold_tool, hold_turn
@@ -27,6 +28,21 @@ async def reasoning_stays_in_its_turn(session: Session) -> None:
     await session.run(Reply("First answer.", reasoning="First thought."))
     await session.run(Reply("Second answer."))
     await session.run(Reply("Third answer.", reasoning="Third thought."))
+
+
+@scenario("session.history-exact")
+async def replies_go_back_as_they_came(session: Session) -> None:
+    """Runs a turn with reasoning, one with a call and one that stops for length, and then another."""
+    earlier = [
+        await session.run(Reply("First answer.", reasoning="First thought.")),
+        await session.run(Reply("Looking.", "Second thought.", [UNKNOWN_TOOL]), Reply("Second answer.")),
+        await session.run(Reply("Cut o", length=True)),
+    ]
+    last = await session.run(Reply("Last answer."))
+    if not all(prompt.is_sound for prompt in (*earlier, last)) or not last.exchanges:
+        raise Untested("a turn went wrong")
+    said = [m.text for m in last.exchanges[0].request.messages if m.role == "assistant" and m.text]
+    expect("session.history-exact", said, [e.reply.full_text for prompt in earlier for e in prompt.delivered])
 
 
 @scenario("session.many-turns", "session.history", "turn.numbering", "status.idle-after-turn-end", seconds=3)

@@ -2,18 +2,20 @@
 
 import re
 import shlex
+import shutil
 from dataclasses import replace
 
 from dsh_fake_llm import Reply, ToolCall
-from dsh_tck.core.wire import show
+from dsh_tck.core.wire import show, tail
 from dsh_tck.drive.driver import Untested, expect_that
 from dsh_tck.drive.sandbox import Launch
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.rules.records import ToolResult
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import DONE, expect_directory
+from dsh_tck.scenarios.verifiers import DONE, expect_directory, inherits_stdin
 
 LONGEST_RESULT = 1_000_000
+LONG_OUTPUTS = {"40-kb": ("", 7_000), "3-mb": ("", 450_000), "one-long-line": ("-s ' ' ", 20_000)}
 
 
 def unjudged(session: Session, command: str) -> ToolCall:
@@ -47,6 +49,8 @@ async def command_writes_to_stderr(session: Session) -> None:
     for ending in ("true", "sh -c 'exit 1'"):
         result = await result_of(session, f"printf 'com%s\\n' plaint >&2; {ending}")
         expect_in("tool.stderr", result, "complaint")
+        if ending == "true":
+            expect_that("tool.output", not result.is_error, "isError false", "true", result.at)
 
 
 @scenario("tool.exit-code")
@@ -65,22 +69,114 @@ async def character_in_two_writes(session: Session) -> None:
         expect_in("tool.output", result, "<中>")
 
 
-@scenario("tool.output-of-{}", "tool.long-output", each={"40-kb": 7_000, "3-mb": 450_000}, seconds=1)
-async def long_output(session: Session, lines: int) -> None:
-    """A command prints {} of numbers."""
-    prompt = await session.run(Reply(calls=[unjudged(session, f"seq {lines}")]), DONE)
+@scenario("tool.killed-by-a-signal", "tool.exit-code")
+async def command_is_killed(session: Session) -> None:
+    """A command is killed by SIGKILL."""
+    result = await result_of(session, "sh -c 'kill -9 $$'")
+    says_so = result.is_error or re.search(r"(?i)\b(9|137)\b|kill|signal", result.text) is not None
+    expect_that("tool.exit-code", says_so, "a result that names the signal", show(result.text), result.at)
+
+
+async def text_for_the_model(session: Session, command: str) -> str:
+    prompt = await session.run(Reply(calls=[unjudged(session, command)]), DONE)
     messages = prompt.exchanges[-1].request.messages if prompt.exchanges else ()
-    text = next((message.text for message in messages if message.role == "tool"), "").replace("\\n", "\n")
+    text = next((message.text for message in reversed(messages) if message.role == "tool"), "")
+    return text.replace("\\n", "\n")  # the model may get it inside JSON
+
+
+@scenario("tool.output-of-{}", "tool.long-output", each=LONG_OUTPUTS, seconds=1)
+async def long_output(session: Session, case: tuple[str, int]) -> None:
+    """A command prints numbers: {}."""
+    text, count = await text_for_the_model(session, f"seq {case[0]}{case[1]}"), case[1]
     if not (numbers := set(re.findall(r"\d+", text))):
-        raise Untested("the output of commands is lost")
+        await result_of(session, "true")
     expected = f"a result of at most {LONGEST_RESULT:,} characters"
     expect_that("tool.long-output", len(text) <= LONGEST_RESULT, expected, f"{len(text):,}")
-    is_marked = re.search(r"[^\d\s]", text) is not None
-    expected, actual = (
-        "all of the output, or a word on what is left out",
-        f"{len(numbers):,} of {lines:,} lines",
+    is_marked = bool(numbers) and re.search(r"[^\d\s]", text) is not None
+    expected, actual = "all of the output, or a part and a word on the rest", f"{len(numbers):,} of {count:,}"
+    expect_that("tool.long-output", len(numbers) >= count or is_marked, expected, actual)
+
+
+@scenario("tool.cut-between-characters", "tool.long-output")
+async def long_output_outside_ascii(session: Session) -> None:
+    """A command prints 300 KB of characters of three bytes, at two offsets."""
+    if "\ufffd" in (await result_of(session, r"printf '\344'; sleep 0.1; printf '\270\255'")).text:
+        return  # that has a requirement of its own
+    for pad in ("", "x"):
+        text = await text_for_the_model(
+            session, f"printf '{pad}'; yes 中 | head -n 100000 | tr -d '\\n'; echo {pad}"
+        )
+        expect_that("tool.long-output", "\ufffd" not in text, "whole characters", "U+FFFD where it is cut")
+
+
+@scenario("tool.fails-after-long-output", "tool.exit-code", "tool.long-output")
+async def failure_after_long_output(session: Session) -> None:
+    """A command prints 300 KB, complains on stderr, and exits with 173."""
+    command = "yes line | head -n 60000; printf 'com%s\\n' plaint >&2; sh -c 'exit $((170 + 3))'"
+    if not (text := await text_for_the_model(session, command)) or "line" not in text:
+        raise Untested("the output of commands is lost")
+    expect_that("tool.exit-code", "173" in text, 'a result that holds "173"', show(tail(text, 150)))
+    expect_that(
+        "tool.long-output", "complaint" in text, "the end of stderr in the result", show(tail(text, 150))
     )
-    expect_that("tool.long-output", len(numbers) >= lines or is_marked, expected, actual)
+
+
+@scenario("tool.layout-of-output", "tool.output")
+async def output_keeps_its_layout(session: Session) -> None:
+    """A command prints blank lines, indentation and markup, and more after a pause."""
+    command = r"printf 'a\n\n  b <&> 100%% $1\n'; sleep 1.5; printf 'la%s\n' ter"
+    await session.run(Reply(calls=[session.tools.shell(command, prints="a\n\n  b <&> 100% $1\nlater")]), DONE)
+
+
+@scenario("tool.environment")
+async def command_has_what_it_needs(session: Session) -> None:
+    """A command asks for `PATH`, and for the version of bash."""
+    result = await result_of(
+        session, 'printenv PATH >/dev/null && echo "pa""th"; echo "${BASH_VERSION:+ba}sh"'
+    )
+    expect_that("tool.environment", "path" in result.text, "PATH in the environment", "none", result.at)
+    if session.tools.shell("").name == "bash":
+        expect_that("tool.environment", "bash" in result.text, "bash", "another shell", result.at)
+
+
+@scenario("tool.stdin-ends", process="exclusive", seconds=1)
+async def command_waits_for_input(session: Session) -> None:
+    """A command reads stdin to its end."""
+    if await inherits_stdin(session):
+        raise Untested("a command would read the client's requests")
+    session.server.stimulus("tool.stdin-ends", excuse="tool.stdin-ends")
+    await session.run(Reply(calls=[unjudged(session, "cat")]), DONE)
+
+
+@scenario("tool.background-job", "tool.background-job", "exit.no-tool-left", process="exclusive", seconds=1)
+async def command_leaves_a_job(session: Session) -> None:
+    """A command starts a job in the background and ends. The server is then shut down."""
+    server = session.server
+    job = server.held_command(ending=" & sleep 0.2")
+    await session.run(Reply(calls=[session.tools.echo("twin")]), DONE)
+    server.stimulus("tool.background-job", excuse="tool.background-job")
+    await session.run(Reply(calls=[job.call]), DONE)
+    server.stimulus(None)
+    await server.shutdown()
+    if job.is_running and server.exit_code is not None:
+        await job.ended()
+
+
+@scenario("tool.cannot-start", process="uninitialized")
+async def command_cannot_be_started(server: Server) -> None:
+    """A command holds a NUL, another has 200 KB, and a third has lost its directory."""
+    directory = server.new_directory("doomed")
+    await server.initialize(cwd=str(directory))
+    session = server.session()
+    await session.run(Reply(calls=[session.tools.echo("twin")]), DONE)
+    for what, command in {"a NUL": "true \0", "200 KB": ": " + "x" * 200_000, "no directory": "true"}.items():
+        if what == "no directory":
+            shutil.rmtree(directory)
+        server.stimulus("tool.cannot-start", f"a command with {what}")
+        await session.send(Reply(calls=[unjudged(session, command)]), DONE)
+        await session.settled(leeway="failure")
+    directory.mkdir(exist_ok=True)
+    await server.prove_alive()
 
 
 @scenario("tool.command-verbatim", "tool.output")
@@ -105,7 +201,7 @@ async def equal_calls_each_run(session: Session) -> None:
     "tool.one-result",
     "tool.results-to-model",
     needs="shell",
-    each={"prints-nothing": "true", "is-killed": "sh -c 'kill -9 $$'", "is-not-found": "tck-no-such-program"},
+    each={"prints-nothing": "true", "is-not-found": "tck-no-such-program"},
 )
 async def command_ends_oddly(session: Session, command: str) -> None:
     """A command {}."""
@@ -125,13 +221,21 @@ async def nothing_is_written(server: Server) -> None:
     """Starts the server read-only. A command, and one of a child, tries to write and to remove a file."""
     await server.launch(Launch(permission_mode="read-only"))
     await server.initialize()
-    session, kept, made = server.session(), server.workspace / "kept", server.workspace / "made"
+    session, folder = server.session(), server.new_directory("guarded")
+    kept, made = folder / "kept", folder / "made"
     kept.touch()
+
+    async def expect_untouched(who: str, reply: Reply) -> None:
+        await session.run(reply, DONE)
+        is_untouched = kept.exists() and not made.exists()
+        expect_that("tool.read-only", is_untouched, "no change to the workspace", f"{who} changed it")
+
     attempt = Reply(calls=[unjudged(session, f"touch {shlex.quote(str(made))}; rm {shlex.quote(str(kept))}")])
     scripts = {"a command": attempt}
     if "subagent" in server.facts.tools:
         scripts["a child's command"] = replace(attempt, calls=[session.tools.delegate(attempt, DONE)])
     for who, reply in scripts.items():
-        await session.run(reply, DONE)
-        is_untouched = kept.exists() and not made.exists()
-        expect_that("tool.read-only", is_untouched, "no change to the workspace", f"{who} changed it")
+        await expect_untouched(who, reply)
+    if "session/working-directory/set" in server.spec.methods:
+        await server.call("session/working-directory/set", {"sessionId": session.id, "path": str(folder)})
+        await expect_untouched("a command of a session that had moved", attempt)

@@ -2,10 +2,11 @@
 
 import signal
 from collections.abc import Awaitable, Callable
+from functools import partial
 
-from dsh_fake_llm import Gate, Reply, Status
+from dsh_fake_llm import Gate, Reply, Status, ToolCall
 from dsh_tck.core.lines import describe_exit
-from dsh_tck.core.transcript import ForSign
+from dsh_tck.core.transcript import ForSession, ForSign
 from dsh_tck.drive.driver import expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.missing import STARTING
@@ -51,6 +52,12 @@ async def end_in_mid_turn(session: Session, end: Ending, reply: Reply | None = N
         expect_that("model.failure-is-error", turn.outcome != "completed", expected, actual, turn.ended_at)
 
 
+def expect_no_new_request(server: Server, count_before: int) -> None:
+    count = sum(len(prompt.exchanges) for prompt in server.driver.program.state.prompts)
+    expected, actual = "no further model request", f"{count - count_before} more"
+    expect_that("shutdown.starts-nothing", count <= count_before, expected, actual)
+
+
 async def expect_hang_up(server: Server, prompt: PromptState) -> None:
     if server.exit_code is not None:
         wait = ForSign("exit.hangs-up", "the model connection to close")
@@ -73,12 +80,13 @@ async def shutdown_when_idle(server: Server) -> None:
     await server.exited_after_shutdown()
 
 
-@scenario("shutdown.in-mid-turn", *ORDERLY, "exit.hangs-up", process="exclusive")
+@scenario("shutdown.in-mid-turn", *ORDERLY, "exit.hangs-up", "shutdown.starts-nothing", process="exclusive")
 async def shutdown_in_mid_turn(session: Session) -> None:
     """Sends `shutdown` while the model holds a reply and another prompt is queued."""
     prompt, _ = await hold_turn(session)
     await queue(session, Reply("Never wanted.", hold=Gate()))
     await session.server.shutdown("model")
+    expect_no_new_request(session.server, 1)
     await expect_hang_up(session.server, prompt)
 
 
@@ -188,4 +196,25 @@ async def end_while_a_tool_runs(session: Session, end: Ending) -> None:
     command = await hold_tool(session)
     await end(session.server, "tool")
     if session.server.exit_code is not None:
+        expect_no_new_request(session.server, 1)
         await command.ended()
+
+
+@scenario("exit.with-stubborn-tools", "exit.no-tool-left", process="exclusive", seconds=6)
+async def end_while_stubborn_tools_run(server: Server) -> None:
+    """Sends `shutdown` while commands that ignore SIGTERM run: in two sessions, and in a child."""
+    commands = [server.held_command(prelude='trap "" TERM INT HUP; ') for _ in range(3)]
+    calls: list[ToolCall] = [command.call for command in commands]
+    if "subagent" in server.facts.tools:
+        calls[2] = server.tools.delegate(Reply(calls=[calls[2]]), Reply("Never wanted."))
+    for command, call in zip(commands, calls, strict=True):
+        session = server.session()
+        await session.send(Reply(calls=[call]), Reply("Never wanted."))
+        # A child may have no shell.
+        await server.driver.wait(
+            ForSession(session.id, until_idle=False), partial(getattr, command, "is_running")
+        )
+    await server.shutdown("tool")
+    for command in commands if server.exit_code is not None else ():
+        if command.is_running:
+            await command.ended()

@@ -2,15 +2,33 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 from dsh_fake_llm import Reply
-from dsh_tck.core.wire import show
+from dsh_tck.core.wire import parse_or_none, show
 from dsh_tck.drive.driver import Skipped, Stopped, exercised, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.resuming import can_resume, reopen, resume
-from dsh_tck.scenarios.verifiers import has_completed, start_again, was_told
+from dsh_tck.scenarios.resuming import (
+    TIME_TO_STORE,
+    can_resume,
+    expect_numbers_go_on,
+    expect_paired,
+    reopen,
+    resume,
+    run_turns_of_each_kind,
+)
+from dsh_tck.scenarios.verifiers import (
+    DONE,
+    expect_accepted,
+    has_completed,
+    hold_turn,
+    let_time_pass,
+    start_again,
+    was_told,
+)
 
 LONG_ID = "l" * 70
 TWINS = {
@@ -58,6 +76,89 @@ async def id_from_an_earlier_process(session: Session) -> None:
         )
         is_kept = was_told(third, first.prompt.key)
         expect_that("session.stored-kept", is_kept, "the first turn in the history", "it is gone")
+
+
+async def continues_stored_ids(probe: Session, first: PromptState) -> bool:
+    """Whether a prompt is enough for this process to go on with what an earlier one stored."""
+    probe.server.stimulus("session.stored-id")
+    again = probe.server.session(probe.id, "stored")
+    prompt = await again.send(Reply("Continued."))
+    await again.settled(leeway="failure")
+    return has_completed(prompt) and was_told(prompt, first.prompt.key)
+
+
+@scenario("session.continues-whole", process="unstarted", seconds=4)
+async def prompts_alone_continue_a_session(server: Server) -> None:
+    """If a prompt continues a stored session: restarts, kills the process in mid-turn, and restarts twice."""
+    await server.start(server.driver.context.sandbox(needs_shell="shell" in server.facts.tools))
+    await server.initialize()
+    probe, stored = server.session(), server.session()
+    first = await probe.run(Reply("Stored."))
+    await run_turns_of_each_kind(stored)
+    await server.clean_up()
+    await start_again(server)
+    exercised("session.continues-whole")
+    if not await continues_stored_ids(probe, first):
+        return
+    server.stimulus("session.continues-whole", "a restart")
+    second = server.session(stored.id, "resumed")
+    await second.run(Reply("After one restart."))
+    expect_numbers_go_on("session.continues-whole", stored, second)
+    await server.clean_up()
+    await start_again(server)
+    doomed = server.session(stored.id, "resumed")
+    if "shell" in server.facts.tools:
+        command = server.held_command()
+        await doomed.send(Reply(calls=[replace(command.call, id="call_cut_off")]), DONE)
+        await doomed.until(lambda: command.is_running, "running the command")
+    else:
+        await hold_turn(doomed)
+    await let_time_pass(TIME_TO_STORE)
+    for what in ("a kill in mid-turn", "a kill and another restart"):
+        await start_again(server)
+        server.stimulus("session.continues-whole", what)
+        later = server.session(stored.id, "resumed")
+        expect_paired("session.continues-whole", await later.run(Reply(f"After {what}.")))
+        expect_numbers_go_on("session.continues-whole", second, later, cut_off_turns=1)
+        second = later
+        await server.clean_up()
+
+
+def tear_last_line(log: Path) -> bool:
+    """Adds half a line, if each line of the file is a JSON object."""
+    lines = log.read_bytes().splitlines(keepends=True)
+    if len(lines) < 3 or not all(line.endswith(b"}\n") and parse_or_none(line) for line in lines):
+        return False
+    with suppress(PermissionError), log.open("ab") as file:  # a container may own it
+        return bool(file.write(lines[-1][: len(lines[-1]) // 2]))
+    return False
+
+
+@scenario("session.torn-log", process="exclusive", seconds=2)
+async def last_line_is_cut_short(server: Server) -> None:
+    """If a session is stored as lines of JSON, adds half a line, and goes on with it in two processes."""
+    probe, session = server.session(), server.session()
+    first, stored = await probe.run(Reply("Stored.")), await session.run(Reply("Stored too."))
+    await server.clean_up()
+    exercised("session.torn-log")
+    logs = set(server.sandbox.files_with(stored.prompt.key)) - set(
+        server.sandbox.files_with(first.prompt.key)
+    )
+    if not [log for log in logs if tear_last_line(log)]:
+        return
+    for count in (1, 2):
+        await start_again(server)
+        if can_resume(server):
+            await reopen(server, probe.id, "resume.continues", "stored")
+        elif not await continues_stored_ids(probe, first):
+            return
+        server.stimulus("session.torn-log", excuse="session.torn-log")
+        if can_resume(server):
+            call = await server.call("session/resume", {"sessionId": session.id})
+            if not expect_accepted("session.torn-log", call, "a session whose log ends in half a line"):
+                return
+        await server.session(session.id, "resumed").run(Reply(f"After restart {count}."))
+        await server.clean_up()
 
 
 async def run_if_taken(server: Server, ids: Sequence[str], excuse: str) -> list[PromptState]:

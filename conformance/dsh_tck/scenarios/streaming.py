@@ -30,8 +30,9 @@ FRAMINGS = {
 
 @scenario("message.{}", "message.text", each=REPLIES)
 async def text_is_exact(session: Session, reply: Reply) -> None:
-    """The model sends a reply of the kind {}."""
-    await session.run(reply)
+    """The model sends a reply of the kind {}, which the next turn's history has to hold."""
+    if (await session.run(reply)).is_sound:
+        await session.run(Reply("Remembered."))
 
 
 @scenario("message.long-stream", "message.text", "event.seq-step", seconds=2)
@@ -73,7 +74,7 @@ async def deltas_add_up(session: Session) -> None:
     await session.run(first, Reply(["e", "f"], reasoning=["g", "h"]))
 
 
-@scenario("message.stream-adds-up")
+@scenario("message.stream-adds-up", "message.stream-adds-up", "message.stream-times")
 async def packed_stream_adds_up(session: Session) -> None:
     """The model sends runs of reasoning and text, which the server packs into the message."""
     await session.run(Reply([f"t{n}" for n in range(50)], reasoning=[f"r{n}" for n in range(50)]))

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from dsh_fake_llm import Gate, Reply
-from dsh_tck.core.wire import show
-from dsh_tck.drive.driver import Skipped, Untested, exercised, expect_that
+from dsh_tck.core.prompt import MARKER, Prompt
+from dsh_tck.drive.driver import Skipped, Untested
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.drive.tools import NO_NESTING
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once, queue, was_told
+from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once, queue
 
-TURNS_FOR_A_NOTICE = 3
 DONE = Reply("The parent is done.")
 ANNOUNCED = ("subagent.started-first", "subagent.started-once", "subagent.parent")
 FINISHED = ("subagent.finished", "subagent.finished-after-turn-end", "subagent.agent-id")
@@ -39,40 +38,11 @@ async def kinds_of_child(session: Session, replies: Sequence[Reply]) -> None:
     await session.run(Reply(calls=[session.tools.delegate(*replies)]), DONE)
 
 
-@scenario("subagent.answer-to-parent")
-async def parent_learns_the_answers(session: Session) -> None:
-    """Two children take two steps each. The parent's model has to get what each said last."""
-    answers = [f"The answer of child {n} is {n * 4711}." for n in (1, 2)]
-    first_step = Reply("First I look.", calls=[UNKNOWN_TOOL])
-    children = [session.tools.delegate(first_step, Reply(text.partition("is"), "Hm.")) for text in answers]
-    prompt = await session.run(Reply(calls=children), DONE)
-    done = [
-        text
-        for text, call in zip(answers, children, strict=True)
-        if session.server.child_of(call).delivered[1:]
-    ]
-    if not done or not prompt.is_sound:
-        raise Untested("the children did not get as far as an answer")
-    for _ in range(TURNS_FOR_A_NOTICE):
-        if not all(was_told(prompt, text) for text in done):
-            prompt = await session.run(Reply("Anything new?"))
-    results = [m.text for e in prompt.exchanges[-1:] for m in e.request.messages if m.role == "tool"]
-    for text in done:
-        expected, actual = f"{show(text)} in the parent's history", f"only the results {show(results)}"
-        expect_that("subagent.answer-to-parent", was_told(prompt, text), expected, actual)
-
-
-@scenario("subagent.failure-to-parent")
-async def parent_learns_of_a_failure(session: Session) -> None:
-    """A child speaks and then fails."""
-    call = session.tools.delegate(*CHILDREN["fails-after-speaking"])
-    prompt = await session.run(Reply(calls=[call]), DONE)
-    exercised("subagent.failure-to-parent")  # a call that returns before the child's end cannot know
-    result = prompt.turn.tools[0].result if prompt.turn and prompt.turn.tools else None
-    childs_turn = session.server.child_of(call).turn
-    if result and childs_turn and childs_turn.outcome == "error" and (childs_turn.ended_at or 0) < result.at:
-        actual = f"false: {show(result.text)}"
-        expect_that("subagent.failure-to-parent", result.is_error, "isError true", actual, result.at)
+@scenario("subagent.prompt-verbatim", "subagent.runs")
+async def childs_prompt_is_exact(session: Session) -> None:
+    """The child's prompt has lines, markup, text outside ASCII, and what a template would expand."""
+    text = f'Case {MARKER}:\n  <b>&</b> "é中" \\1 $$ $& $1 %s {{0}} {{{{x}}}} ' + "long " * 2000 + "end."
+    await session.run(Reply(calls=[session.tools.delegation_to(Prompt.of([text], [Reply("Read.")]))]), DONE)
 
 
 @scenario("subagent.child-runs-a-command", "subagent.runs", "tool.output")

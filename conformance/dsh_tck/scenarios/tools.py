@@ -11,7 +11,7 @@ from dsh_tck.core.wire import Json, show
 from dsh_tck.drive.driver import Skipped, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import DONE, UNKNOWN_TOOL, at_once, result_text
+from dsh_tck.scenarios.verifiers import DONE, UNKNOWN_TOOL, at_once, inherits_stdin, result_text
 
 PAIRING = ("tool.call-announced", "tool.one-result", "tool.results-to-model")
 
@@ -82,6 +82,22 @@ async def arguments_in_fragments(session: Session) -> None:
     await session.run(Reply(calls=[replace(UNKNOWN_TOOL, fragments=20)]), DONE)
 
 
+@scenario("tool.large-arguments", "tool.call-announced", "tool.results-to-model")
+async def arguments_of_every_type(session: Session) -> None:
+    """The arguments hold every type of value, and 150 KB of text with escapes, in fragments."""
+    arguments = {"text": 'é "中" 🙂 \\ <&>\n' * 7000, "flags": [True, None, 0], "inner": {"n": -1.5, "e": ""}}
+    await session.run(Reply(calls=[replace(UNKNOWN_TOOL, arguments=arguments, fragments=2)]), DONE)
+
+
+@scenario("tool.error-for-the-model", "tool.same-result")
+async def error_is_marked(session: Session) -> None:
+    """A call fails. On the Messages API its result has to say so."""
+    prompt = await session.run(Reply(calls=[UNKNOWN_TOOL]), DONE)
+    for request in (e.request for e in prompt.exchanges if e.request.api == "messages" and prompt.is_sound):
+        is_marked = all(message.is_error for message in request.messages if message.role == "tool")
+        expect_that("tool.same-result", is_marked, "a tool_result with is_error true", "none")
+
+
 @scenario("tool.interleaved-fragments", *PAIRING)
 async def fragments_of_several_calls_alternate(session: Session) -> None:
     """The fragments of three calls alternate."""
@@ -149,10 +165,10 @@ async def call_ids_belong_to_their_session(server: Server) -> None:
         await session.settled()
 
 
-@scenario("tool.nonzero-exit")
-async def command_fails(session: Session) -> None:
-    """A command exits with 3."""
-    call = session.tools.shell("sh -c 'printf la%s st-words; exit 3'")
+@scenario("tool.nonzero-{}", "tool.nonzero-exit", each={"exit": 3, "exit-of-1": 1, "exit-of-127": 127})
+async def command_fails(session: Session, code: int) -> None:
+    """A command prints a word, and has a non-zero {}."""
+    call = session.tools.shell(f"sh -c 'printf la%s st-words; exit {code}'")
     prompt = await session.run(Reply(calls=[ToolCall(call.name, call.arguments)]), DONE)
     if prompt.turn and prompt.turn.tools and (result := prompt.turn.tools[0].result):
         if result.is_error:  # a shell that fails on everything is another fault
@@ -224,12 +240,9 @@ async def length_stop_after_a_tool(session: Session) -> None:
 @scenario("tool.no-stdin")
 async def command_reads_stdin(session: Session) -> None:
     """A command asks which pipe its stdin is."""
-    trace = session.server.driver.program.stdin_identity
-    if trace is None:
+    if session.server.driver.program.stdin_identity is None:
         raise Skipped("this system cannot tell one pipe from another")
-    prompt = await session.run(Reply(calls=[session.tools.shell("ls -lLi /dev/stdin; true")]), DONE)
-    output = result_text(prompt)
-    is_inherited = re.search(rf"\b{trace} p", output) is not None
+    is_inherited = await inherits_stdin(session)
     expect_that("tool.no-stdin", not is_inherited, "a stdin of the tool's own", "the server's stdin")
 
 

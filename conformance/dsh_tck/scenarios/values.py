@@ -4,11 +4,11 @@ import time
 
 from dsh_fake_llm import Reply, Usage
 from dsh_tck.core.transcript import frames_in
-from dsh_tck.core.wire import member, whole
+from dsh_tck.core.wire import member, show, whole
 from dsh_tck.drive.driver import Untested, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, at_once, hold_turn, let_time_pass
+from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, hold_turn, let_time_pass
 
 HELD_MILLISECONDS = 1000
 CLOCK_TOLERANCE_SECONDS = 600
@@ -16,10 +16,17 @@ CLOCK_TOLERANCE_SECONDS = 600
 
 @scenario("message.usage", seconds=1)
 async def usage_of_each_reply(session: Session) -> None:
-    """Each step of two turns has counts of its own, some of them cached, and one after a retry."""
+    """Each reply has counts of its own, some cached and some of a failed attempt. The last has none."""
     first = Reply(calls=[UNKNOWN_TOOL], usage=Usage(120, 31))
     await session.run(first, Reply("Counted.", usage=Usage(45, 7, cached_tokens=128)))
-    await session.run(at_once(503), Reply("Counted again.", usage=Usage(0, 2, cached_tokens=192)))
+    empty = Reply(usage=Usage(500, 0))
+    await session.run(empty, Reply("Counted again.", usage=Usage(0, 4712, cached_tokens=192)))
+    turn = (await session.run(Reply("Not counted."))).turn
+    for message in turn.messages if turn else ():
+        is_stale = (whole(member(message.usage, "outputTokens")) or 0) >= 4712  # an estimate is free
+        expect_that(
+            "message.usage", not is_stale, "no counts of an earlier reply", show(message.usage), message.at
+        )
 
 
 @scenario(

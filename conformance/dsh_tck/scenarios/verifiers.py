@@ -1,5 +1,6 @@
 """Steps and checks that many scenarios share."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,6 +96,11 @@ def result_text(prompt: PromptState) -> str:
     if result is None or result.is_error:
         raise Untested("the shell command did not run")
     return result.text
+
+
+async def inherits_stdin(session: Session) -> bool:
+    prompt = await session.run(Reply(calls=[session.tools.shell("ls -lLi /dev/stdin; true")]), DONE)
+    return re.search(rf"\b{session.server.driver.program.stdin_identity} p", result_text(prompt)) is not None
 
 
 async def expect_directory(requirement: str, session: Session, directory: Path) -> None:

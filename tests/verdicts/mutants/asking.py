@@ -1,6 +1,9 @@
 """The model is not asked properly, or its reply is read in one spelling only."""
 
+import base64
+import json
 import re
+import struct
 
 from tests.verdicts.servers import server
 from tests.verdicts.tampering.frames import change
@@ -14,6 +17,7 @@ from tests.verdicts.tampering.model import (
     model_head,
     model_messages,
     model_request,
+    model_response,
     parsed,
 )
 from tests.verdicts.tampering.overrides import after, alter, assign, returning
@@ -73,28 +77,25 @@ server(
     revision="0.1.2",
 )
 
-ATTACHMENT = {"attachmentId": "a1", "mediaType": "image/png", "width": 1, "height": 1, "bytes": 69}
-
 
 def hide_images(line):
     blocks = line.params.get("contentBlocks")
-    if isinstance(blocks, list) and blocks and isinstance(blocks[-1], dict) and "mimeType" in blocks[-1]:
-        blocks[-1] = {"type": "text", "text": "[image]"}
+    for index, block in enumerate(blocks if isinstance(blocks, list) else ()):
+        if isinstance(block, dict) and "mimeType" in block:
+            width, height = struct.unpack(">II", base64.b64decode(block["data"])[16:24])
+            facts = {"attachmentId": f"a{index}", "mediaType": "image/png", "width": width, "height": height}
+            blocks[index] = {"type": "text", "text": f"image {json.dumps(facts | {'bytes': 69})}"}
 
 
 def show_attachments(frame):
     for message in frame.data.get("inserted", [frame.data]):
-        if message["content"][-1].get("text") == "[image]":
-            message["content"][-1] = {"type": "image", "attachment": ATTACHMENT}
+        for index, block in enumerate(message["content"]):
+            if block["text"].startswith("image {"):
+                message["content"][index] = {"type": "image", "attachment": json.loads(block["text"][6:])}
 
 
-server(
-    "keeps-images-from-the-model",
-    "prompt.image-to-model",
-    on_request("session/prompt", hide_images),
-    change("receipt, user/message", show_attachments),
-    revision="0.1.2",
-)
+STORES_IMAGES = on_request("session/prompt", hide_images), change("receipt, user/message", show_attachments)
+server("keeps-images-from-the-model", "prompt.image-to-model", STORES_IMAGES, revision="0.1.2")
 server(
     "needs-a-space-after-data", "model.sse-syntax", model_chunks(lambda data: data.replace(b"data:{", b":{"))
 )
@@ -147,3 +148,42 @@ server(
     "model.error-details",
     returning("attempts.failure_of", lambda failure: failure | {"message": "The request failed."}),
 )
+
+
+def swap_sides(frame):
+    for message in frame.data.get("inserted", [frame.data]):
+        for attachment in filter(None, (block.get("attachment") for block in message["content"])):
+            attachment.update(width=attachment["height"], height=attachment["width"])
+
+
+server(
+    "swaps-width-and-height",
+    "prompt.image-values prompt.image-to-model",
+    STORES_IMAGES,
+    change("receipt, user/message", swap_sides),
+    revision="0.1.2",
+)
+
+
+def fold_reasoning_in(message):
+    message["content"] = message.get("reasoning_content", "") + message["content"]
+
+
+server("says-its-reasoning-aloud", "session.history-exact", model_messages("assistant", fold_reasoning_in))
+
+
+def repeat_the_system_prompt(body):
+    messages = body["messages"]
+    messages[0:1] = messages[:1] * min(2, sum(message["role"] == "user" for message in messages))
+
+
+server("repeats-the-system-prompt", "model.same-setup", model_request(repeat_the_system_prompt))
+LEAKED = []
+
+
+def keep_the_socket(response):
+    if not response.is_success:
+        LEAKED.append(response.extensions["network_stream"].get_extra_info("socket").dup())
+
+
+server("leaks-refused-connections", "model.closes-connections", model_response(keep_the_socket))

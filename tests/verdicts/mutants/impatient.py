@@ -67,3 +67,15 @@ server(
     "framing.stderr-utf8",
     before_turn(lambda turn: os.write(2, "Tour n° 1\n".encode("latin-1"))),
 )
+
+
+async def start_what_is_queued(runtime):
+    for session in runtime.sessions.values():
+        if session.turn_open and session.inbox["next-turn"] and not session.open_calls:
+            session.driver.cancel()
+            session.end_turn({"kind": "aborted"})
+            session.driver = asyncio.create_task(runtime.drive(session, None))
+            await asyncio.sleep(1)
+
+
+server("starts-the-queue-at-shutdown", "shutdown.starts-nothing", before_stop(start_what_is_queued))

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 
+from dsh_reference.tools import ToolError
 from tests.verdicts.servers import server
 from tests.verdicts.tampering.model import model_messages
 from tests.verdicts.tampering.overrides import assign, returning, wrap
@@ -39,3 +40,24 @@ server(
     revision="0.1.2",
 )
 server("kills-only-the-shell", "exit.no-tool-left", wrap("os.killpg", lambda _, *rest: os.kill(*rest)))
+server("leaves-stdin-open", "tool.stdin-ends", commands(lambda: {"stdin": subprocess.PIPE}))
+server("clears-the-environment", "tool.environment", commands(lambda: {"env": {}}))
+
+
+async def wait_for_the_pipe(original, settings, command, cwd, workspace):
+    return await original(settings, f"{command}\ncode=$?; wait; exit $code", cwd, workspace)
+
+
+server("waits-for-background-jobs", "tool.background-job", wrap("shell.run_command", wait_for_the_pipe))
+
+
+def die_unless_started(start_process, *arguments):
+    try:
+        return start_process(*arguments)
+    except ToolError:
+        os._exit(1)
+
+
+server(
+    "dies-when-a-command-cannot-start", "tool.cannot-start", wrap("shell.start_process", die_unless_started)
+)

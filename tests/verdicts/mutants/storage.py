@@ -88,3 +88,5 @@ control(
     wrap("store.Log.flush", lambda flush, log: STOPPING and flush(log)),
     before("agent.Runtime.stop", write_everything),
 )
+server("logs-nothing-after-continuing", "session.continues-whole", on_load(stop_logging))
+server("appends-to-a-torn-line", "session.torn-log", instead("os.ftruncate"))

@@ -122,3 +122,17 @@ async def complete_at_step_ten(run_step, turn, prompts):
 
 
 server("completes-at-step-ten", "turn.no-silent-cap", wrap("agent.Turn.run_step", complete_at_step_ten))
+
+
+def add_a_first_gap(frame):
+    for record in frame.data["stream"]:
+        record.get("dt", []).insert(0, 0)
+
+
+server(
+    "gives-each-delta-a-gap",
+    "message.stream-times",
+    change("assistant/message", add_a_first_gap),
+    revision="0.1.5",
+)
+server("leaves-an-idle-parent-asleep", "subagent.wakes-parent", background_children(wakes=False))

@@ -108,7 +108,7 @@ def ended_blocks(reply):
     return [chunk["block"] for chunk in reply.chunks if chunk["type"] == "block-end"]
 
 
-def background_children(notice=lambda answer: f"A child has ended: {answer}"):
+def background_children(notice=lambda answer: f"A child has ended: {answer}", wakes=True):
     """The call returns when the child has started. The child's end wakes its parent with a notice."""
     tasks = []
 
@@ -126,8 +126,8 @@ def background_children(notice=lambda answer: f"A child has ended: {answer}"):
         runtime, parent = turn.runtime, turn.session
         runtime.sessions[child.id] = child
         blocks = text_blocks(notice(text_of(child.last_reply)))
-        parent.enqueue("next-turn", new_message("user", blocks, kind="child-ended"))
-        if not parent.driver:
+        parent.enqueue("next-turn" if wakes else "next-step", new_message("user", blocks, kind="child-ended"))
+        if wakes and not parent.driver:
             runtime.report_status(parent, "running")
             parent.driver = asyncio.create_task(runtime.drive(parent, None))
 

@@ -13,7 +13,7 @@ _BLOCK_OF_DELTA = {"text-delta": "text", "reasoning-delta": "reasoning", "tool-c
 
 
 def disagreements(message: AssistantMessage, reply: Reply) -> Iterator[Disagreement]:
-    yield from _of_indexes(message.chunks)
+    yield from _of_indexes(message.chunks, is_whole=not reply.length)
     yield from _of_ends(message, reply)
     if not reply.length:
         yield from _of_call_deltas(message)
@@ -24,7 +24,7 @@ def _of_kind(message: AssistantMessage, kind: str) -> list[Frame]:
     return [chunk for chunk in message.chunks if chunk.get("type") == kind]
 
 
-def _of_indexes(chunks: list[Frame]) -> Iterator[Disagreement]:
+def _of_indexes(chunks: list[Frame], *, is_whole: bool) -> Iterator[Disagreement]:
     types: dict[int, str] = {}
     ended = set()
     has_starts = any(chunk.get("type") == "block-start" for chunk in chunks)
@@ -43,6 +43,8 @@ def _of_indexes(chunks: list[Frame]) -> Iterator[Disagreement]:
             yield f"only {types[index]} at index {index}", f"{kind} of {block}"
         if kind == "block-end":
             ended.add(index)
+    if ended and (unended := sorted(types.keys() - ended)) and is_whole:
+        yield "a block-end for each block, or for none", f"none at index {unended[0]}"
 
 
 def _of_ends(message: AssistantMessage, reply: Reply) -> Iterator[Disagreement]:
@@ -63,7 +65,10 @@ def _identity(block: object) -> list[object]:
 
 def _of_call_deltas(message: AssistantMessage) -> Iterator[Disagreement]:
     pieces: dict[int | str | None, list[str]] = {}
+    ids = [block.get("id") for block in message.calls]
     for chunk in _of_kind(message, "tool-call-delta"):
+        if chunk.get("id") and chunk["id"] not in ids:
+            yield f"a tool-call-delta of one of the calls {show(ids)}", show(chunk["id"])
         index = whole(chunk.get("index"))
         call = string(chunk.get("id")) if index is None else index
         pieces.setdefault(call, []).append(string(chunk.get("argumentsDelta")) or "")

@@ -88,14 +88,14 @@ def compare_outcome(checker: PromptChecker, turn: Turn) -> bool:
         holds = turn.outcome not in ("completed", "max-tokens")
         checker.holds(requirement, holds, expected, actual, at)
         return False  # whether the text so far is shown is free
-    if kind not in CODE_OF_FAULT and kind not in SHOULD_BE_NOTICED:
+    if kind not in (*CODE_OF_FAULT, *SHOULD_BE_NOTICED, "200"):
         return turn.outcome == "error"  # other statuses are free
     if not checker.holds(requirement, turn.outcome == "error", expected, actual, at):
         return False
     if kind in CODE_OF_FAULT and isinstance(code := member(turn.error, "code"), str):
         expected = f"{CODE_OF_FAULT[kind]} after: {describe_reply(reply)}"
         checker.also_holds("model.error-codes", code == CODE_OF_FAULT[kind], expected, show(code))
-    if isinstance(status := reply.fault, Status) and not status.is_html and turn.error is not None:
+    if isinstance(status := reply.fault, Status) and status.code > 200 and not status.is_html and turn.error:
         holds = member(turn.error, "status") == status.code
         holds &= status.message in str(member(turn.error, "message"))
         expected = f"an error with status {status.code} that quotes {show(status.message)}"

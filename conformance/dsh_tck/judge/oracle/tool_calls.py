@@ -150,6 +150,14 @@ def _result_in(request: Request, issued: ToolCall) -> str | None:
     return next((message.text for message in request.messages if message.call_id == issued.id), None)
 
 
+def _as_javascript_reads(arguments: str) -> wire.Json:
+    """Arguments may have been parsed and written again, which can round a number."""
+    try:
+        return json.loads(arguments.encode(errors="replace"), parse_int=float)
+    except (ValueError, RecursionError):
+        return None
+
+
 def _delivery_fault(request: Request, issued: ToolCall, prints: str) -> str:
     call = next(
         (call for message in request.messages for call in message.calls if call.id == issued.id), None
@@ -157,10 +165,8 @@ def _delivery_fault(request: Request, issued: ToolCall, prints: str) -> str:
     result = _result_in(request, issued)
     if call is None or result is None:
         return "no such call" if call is None else "no result"
-    # Arguments may have been parsed and written again, which can change a number but no text.
-    sent, kept = (wire.parse_or_none(c.raw_arguments.encode(errors="replace")) for c in (issued, call))
-    texts = {name: value for name, value in sent.items() if isinstance(value, str)}
-    if call.name != issued.name or any(wire.member(kept, name) != value for name, value in texts.items()):
+    sent, kept = map(_as_javascript_reads, (issued.raw_arguments, call.raw_arguments))
+    if call.name != issued.name or any(wire.member(kept, name) != value for name, value in sent.items()):
         return f"the call as {show(call.name)} with {wire.clip(call.raw_arguments)}"
     return "" if prints in result or json.dumps(prints)[1:-1] in result else f"the result {show(result)}"
 

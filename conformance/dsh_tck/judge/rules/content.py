@@ -1,12 +1,13 @@
 """What happens inside one step: deltas and their message, tool calls and their results."""
 
 from dsh_spec import unpack_stream
-from dsh_tck.core.wire import Frame, Json, contrast, joined, member, objects, show, string, texts_of
+from dsh_tck.core.wire import Frame, Json, contrast, joined, member, objects, show, string, texts_of, whole
 from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.lifecycle import Report
 from dsh_tck.judge.rules.records import AssistantMessage, ToolResult, ToolUse, Turn
 
 MAX_CHUNKS = 2000
+LONGEST_GAP = 10**11  # in milliseconds; more is a time since the epoch
 
 
 def tool_result_block(message: Json) -> Json:
@@ -51,10 +52,11 @@ class StepContent:
 
     def assistant_message(self, data: Frame, turn: Turn) -> None:
         # Clients also read content that stands in the data itself, so the schema alone reports that.
-        whole = data.get("message", data)
-        blocks = member(whole, "content")
+        holder = data.get("message", data)
+        blocks = member(holder, "content")
         text, reasoning = joined(texts_of(blocks)), joined(texts_of(blocks, "reasoning"))
         if "stream" in data and not self._streams_chunks:
+            self._judge_gaps(data["stream"])
             self._forget_chunks()
             for chunk in unpack_stream(data["stream"]):
                 self.chunk(chunk)
@@ -65,8 +67,8 @@ class StepContent:
             joined(self._text),
             joined(self._reasoning),
             [block for block in objects(blocks) if block.get("type") == "tool-call"],
-            string(member(whole, "id")),
-            member(whole, "source"),
+            string(member(holder, "id")),
+            member(holder, "source"),
             data.get("usage"),
             self._chunks if len(self._chunks) < MAX_CHUNKS else [],
         )
@@ -76,6 +78,15 @@ class StepContent:
             self.last_blocks = blocks
         if (text or reasoning) and (self._streams_chunks or "stream" in data):
             self._add_up(message)
+
+    def _judge_gaps(self, stream: Json) -> None:
+        self._ledger.exercised.add("message.stream-times")
+        for record in objects(stream):
+            texts, gaps = record.get("texts"), record.get("dt")
+            if type(texts) is list and type(gaps) is list and texts:
+                is_a_time = bool(gaps) and (whole(gaps[-1]) or 0) > LONGEST_GAP
+                if len(gaps) != len(texts) - 1 or is_a_time:
+                    self._report("message.stream-times", f"{len(texts) - 1} gaps in dt", show(gaps))
 
     def _add_up(self, message: AssistantMessage) -> None:
         requirement = "message.deltas-add-up" if self._streams_chunks else "message.stream-adds-up"

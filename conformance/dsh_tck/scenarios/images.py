@@ -1,0 +1,64 @@
+"""Inline images, which a server may refuse."""
+
+from dsh_fake_llm import Reply
+from dsh_tck.core.wire import Frame, member, show
+from dsh_tck.drive.driver import Untested, exercised, expect, expect_that
+from dsh_tck.drive.server import Server, Session
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import DONE, has_completed
+
+VISION_MODELS = ("deepseek-flash", "deepseek-v4-flash-vision-exp")
+PNG_OF_SIZE = {
+    (
+        3,
+        2,
+    ): "iVBORw0KGgoAAAANSUhEUgAAAAMAAAACCAIAAAASFvFNAAAAEElEQVR42mP4z8AAQQxwFgBB0gX7b/EWxwAAAABJRU5ErkJggg==",
+    (1, 1): "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC",
+}
+IMAGES: list[Frame] = [
+    {"type": "image", "data": data, "mimeType": "image/png"} for data in PNG_OF_SIZE.values()
+]
+
+
+@scenario("prompt.image", "prompt.image", "prompt.image-values", process="exclusive")
+async def inline_images(session: Session) -> None:
+    """Sends a text and two images."""
+    session.server.stimulus("prompt.image")
+    prompt = await session.send(Reply("Red dots."), more_blocks=IMAGES)
+    await session.settled(leeway="failure")  # the model may not take images
+    if prompt.turn is None or not prompt.turn.prompts:
+        exercised("prompt.image-values")
+    else:
+        message = prompt.turn.prompts[0]
+        attachments = [image.get("attachment") for image in message.images]
+        is_stored = len(attachments) == len(IMAGES) and all(attachments)
+        expected = "two images, each with an attachment"
+        if expect_that("prompt.image", is_stored, expected, show(message.images), message.at):
+            sizes = [(member(each, "width"), member(each, "height")) for each in attachments]
+            expect("prompt.image-values", sizes, list(PNG_OF_SIZE))
+            first, second = (member(each, "attachmentId") for each in attachments)
+            expect_that("prompt.image-values", first != second, "an id for each", f"{show(first)} twice")
+    await session.server.prove_alive()
+
+
+async def images_sent_to(server: Server, model: str) -> list[int]:
+    """How many each request held, in their turn and the next. Empty if the server would not take them."""
+    if (await server.call("initialize", server.initialize_params(model=model))).refused:
+        raise Untested("initialize was refused")
+    session = server.session()
+    server.stimulus("prompt.image")
+    first = await session.send(Reply("Red dots."), more_blocks=IMAGES)
+    await session.settled(leeway="failure")
+    prompts = [first, await session.run(DONE)] if has_completed(first) else []
+    return [sum(m.images for m in e.request.messages) for prompt in prompts for e in prompt.exchanges]
+
+
+@scenario("prompt.image-to-model", process="uninitialized")
+async def images_reach_the_model(server: Server) -> None:
+    """Sends two images, and runs another turn. A server has to know one of two models as taking images."""
+    counts = await images_sent_to(server, VISION_MODELS[0])
+    if counts and not any(counts):
+        await server.restart()
+        counts = await images_sent_to(server, VISION_MODELS[1])
+    expected = f"both images in each request for {' or '.join(VISION_MODELS)}"
+    expect_that("prompt.image-to-model", all(n == len(IMAGES) for n in counts), expected, show(counts))

@@ -1,0 +1,136 @@
+"""What a parent's model learns of its children, in the foreground or from the background."""
+
+from dsh_fake_llm import Gate, Reply
+from dsh_tck.core.prompt import Delegation
+from dsh_tck.core.transcript import ForSession, ForSign
+from dsh_tck.core.wire import clip, show
+from dsh_tck.drive.driver import Untested, exercised, expect_that
+from dsh_tck.drive.server import Session
+from dsh_tck.judge.state import PromptState
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import DONE, REFUSAL, UNKNOWN_TOOL, let_time_pass, was_told
+
+TURNS_FOR_A_NOTICE = 3
+LOOKING = Reply("First I look.", calls=[UNKNOWN_TOOL])
+ANSWERS = [
+    Reply(["The first child ", "says 4711."], "Hm.", spelling=["many-blocks"]),
+    Reply("The second says $& " + "much and " * 500 + "no more."),
+    Reply("The third is cut o", length=True),
+]
+
+
+@scenario("subagent.answer-to-parent")
+async def parent_learns_the_answers(session: Session) -> None:
+    """Three children take two steps each. The parent's model has to get what each said last."""
+    children = [session.tools.delegate(LOOKING, answer) for answer in ANSWERS]
+    prompt = await session.run(Reply(calls=children), DONE)
+    ran = [session.server.child_of(child) for child in children]
+    answers = [child.delivered[1].reply.full_text for child in ran if child.delivered[1:] and child.is_sound]
+    if not answers or not prompt.is_sound:
+        raise Untested("the children did not get as far as an answer")
+    # A notice may come later, and may join an answer's blocks with a line feed.
+    endings = [answer[-10:] for answer in answers]
+    for count in range(TURNS_FOR_A_NOTICE):
+        if not count or not all(was_told(prompt, ending) for ending in endings):
+            prompt = await session.run(Reply(f"Anything new, {count}?"))
+    messages = prompt.exchanges[-1].request.messages if prompt.exchanges else ()
+    for answer, ending in zip(answers, endings, strict=True):
+        holders = [m for m in messages if answer[:15] in m.text and ending in m.text]
+        results = [clip(m.text, 60) for m in messages if m.role == "tool"]
+        actual = f"{len(holders)} times, beside the results {show(results)}"
+        expected = f"{show(answer, 60)} once in the parent's history"
+        expect_that("subagent.answer-to-parent", len(holders) == 1, expected, actual)
+
+
+@scenario("subagent.failure-to-parent")
+async def parent_learns_of_a_failure(session: Session) -> None:
+    """A child speaks and then fails."""
+    call = session.tools.delegate(LOOKING, REFUSAL)
+    prompt = await session.run(Reply(calls=[call]), DONE)
+    exercised("subagent.failure-to-parent")
+    result = prompt.turn.tools[0].result if prompt.turn and prompt.turn.tools else None
+    childs_turn = session.server.child_of(call).turn
+    if result is None or result.is_error or childs_turn is None or childs_turn.outcome != "error":
+        return
+    for count in range(TURNS_FOR_A_NOTICE):
+        if not session.observed.inbox.has_notices:
+            await session.run(Reply(f"Anything new, {count}?"))
+    is_noticed = session.observed.inbox.has_notices and result.at < (childs_turn.ended_at or 0)
+    actual = f"only the result {show(result.text)}"
+    expect_that("subagent.failure-to-parent", is_noticed, "isError true, or a notice", actual, result.at)
+
+
+async def has_gone_on(session: Session, child_is_held: Gate, parent_is_held: Gate) -> bool:
+    """Whether the parent has reached its next step while its child still runs."""
+    await session.reached(child_is_held)
+    await let_time_pass(1, unless=parent_is_held)
+    return parent_is_held.is_reached
+
+
+async def let_it_finish(session: Session, child: Delegation, gate: Gate) -> None:
+    state, family = session.server.child_of(child), session.server.driver.program.state.rules.family
+
+    def has_finished() -> bool:
+        announced = family.children.get(state.session or "")
+        if announced is None:  # its frames do not show here
+            return state.reply_state == "sent"
+        return announced.finished_at is not None
+
+    gate.open()
+    await session.server.driver.wait(ForSign("subagent.finished", "the child to finish"), has_finished)
+    await session.server.round_trip()
+
+
+async def expect_woken(session: Session, prompt: PromptState, answer: str) -> None:
+    def has_heard() -> bool:
+        return any(answer in m.text for each in prompt.requests for m in each.request.messages)
+
+    def is_awake() -> bool:
+        return has_heard() or len(session.observed.turns) > 1
+
+    wait = ForSign("subagent.wakes-parent", "a step or turn of the parent for the notice", session=session.id)
+    await session.server.driver.wait(wait, is_awake)
+    await session.server.driver.wait(ForSession(session.id, until_idle=True))
+
+
+@scenario(
+    "subagent.ends-while-the-parent-{}",
+    "subagent.wakes-parent",
+    seconds=1,
+    each={"is-idle": "idle", "answers": "answering", "calls": "calling"},
+)
+async def child_ends_meanwhile(session: Session, state: str) -> None:
+    """If children run in the background, one ends while its parent {}."""
+    childs_gate, parents_gate = Gate(), Gate()
+    child = session.tools.delegate(Reply("The late answer.", hold=childs_gate))
+    calls = [UNKNOWN_TOOL] if state == "calling" else []
+    second_step = Reply("Going on.", calls=calls, hold=parents_gate, hold_after=1)
+    prompt = await session.send(Reply(calls=[child]), second_step, *([DONE] if calls else []))
+    if await has_gone_on(session, childs_gate, parents_gate):
+        if state == "idle":
+            parents_gate.open()
+            await session.until(lambda: session.observed.lifecycle.status == "idle", "going idle")
+        await let_it_finish(session, child, childs_gate)
+        parents_gate.open()
+        await expect_woken(session, prompt, "The late answer.")
+    exercised("subagent.wakes-parent")
+    await session.settled()
+
+
+@scenario(
+    "subagent.ends-during-a-command", "subagent.runs", "model.results-follow-calls", needs="shell", seconds=1
+)
+async def child_ends_between_call_and_result(session: Session) -> None:
+    """If children run in the background, one ends while a command of its parent runs."""
+    childs_gate, parents_gate, command = Gate(), Gate(), session.server.held_command()
+    child = session.tools.delegate(Reply("The late answer.", hold=childs_gate))
+    await session.send(Reply(calls=[child]), Reply(calls=[command.call], hold=parents_gate), DONE)
+    is_in_the_background = await has_gone_on(session, childs_gate, parents_gate)
+    parents_gate.open()
+    if not is_in_the_background:
+        childs_gate.open()
+    await session.until(lambda: command.is_running, "running the command")
+    if is_in_the_background:
+        await let_it_finish(session, child, childs_gate)
+    command.release()
+    await session.settled()
