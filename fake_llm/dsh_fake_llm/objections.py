@@ -1,9 +1,13 @@
 """What a real provider would refuse in a request that the fake can still read. Each gives "" for none."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 Json = Mapping[str, Any]
+
+_DATA_URL = re.compile(r"data:([^;,]*);base64,(.{0,20})")
+_BASE64_START = {"image/png": "iVBOR", "image/jpeg": "/9j/", "image/gif": "R0lGO", "image/webp": "UklGR"}
 
 
 def to_head(api: str, headers: Mapping[str, str], body: Json) -> str:
@@ -31,7 +35,9 @@ def to_chat_message(message: Json) -> str:
         return 'a tool call lacks type: "function"'
     if any(block.get("type") in ("tool_use", "tool_result", "image") for block in _blocks(message)):
         return "a message has a block that chat completions lack"
-    return ""
+    urls = (block.get("image_url") for block in _blocks(message))
+    inline = (_DATA_URL.match(str(url.get("url"))) for url in urls if isinstance(url, dict))
+    return next(filter(None, (_to_image(*found.groups()) for found in inline if found)), "")
 
 
 def to_messages_message(message: Json) -> str:
@@ -43,7 +49,16 @@ def to_messages_message(message: Json) -> str:
         return "a tool_result block follows another kind of block"
     if any(block.get("type") == "tool_use" and not isinstance(block.get("input"), dict) for block in blocks):
         return "the input of a tool_use block is not an object"
-    return ""
+    if not message.get("content") or any(block.get("text") == "" for block in blocks):
+        return f"a message with the role {message['role']} has no content, or an empty text block"
+    sources = (block.get("source") for block in blocks if block.get("type") == "image")
+    inline = (source for source in sources if isinstance(source, dict) and "data" in source)
+    return next(filter(None, (_to_image(str(s.get("media_type")), str(s["data"])) for s in inline)), "")
+
+
+def _to_image(media_type: str, data: str) -> str:
+    start = _BASE64_START.get(media_type)
+    return "" if start and data.startswith(start) else f"an image's data is not base64 of {media_type:.40}"
 
 
 def _blocks(message: Json) -> Sequence[Json]:

@@ -1,6 +1,7 @@
 """The throwaway folders and the environment that a server process gets."""
 
 import os
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,8 @@ class Launch:
 
     arguments: tuple[str, ...] = ()
     permission_mode: str | None = None
+    has_a_home: bool = True
+    """False leaves it to the server to make its home, unless the user's command or files are there."""
     base_path: str = ""
     """Follows the fake's address. A slash at its end stands only in `DEEPSEEK_BASE_URL`."""
 
@@ -59,6 +62,8 @@ class Sandbox:
         base_url = llm_url + self.launch.base_path
         llm_url = base_url.rstrip("/")
         usual_mode = "danger-full-access" if self._unconfined else "workspace-write"
+        if not self.launch.has_a_home and not self._target.mentions("{home}"):
+            shutil.rmtree(self.home)
         for name, text in self._target.files.items():
             (self.home / name).parent.mkdir(parents=True, exist_ok=True)
             (self.home / name).write_text(self._fill(text, llm_url), encoding="utf-8")

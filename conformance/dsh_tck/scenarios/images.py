@@ -1,28 +1,19 @@
 """Inline images, which a server may refuse."""
 
 from dsh_fake_llm import Reply
-from dsh_tck.core.wire import Frame, member, show
+from dsh_tck.core.wire import member, show
 from dsh_tck.drive.driver import Untested, exercised, expect, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import DONE, has_completed
+from dsh_tck.scenarios.verifiers import DONE, IMAGES, has_completed
 
 VISION_MODELS = ("deepseek-flash", "deepseek-v4-flash-vision-exp")
-PNG_OF_SIZE = {
-    (
-        3,
-        2,
-    ): "iVBORw0KGgoAAAANSUhEUgAAAAMAAAACCAIAAAASFvFNAAAAEElEQVR42mP4z8AAQQxwFgBB0gX7b/EWxwAAAABJRU5ErkJggg==",
-    (1, 1): "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC",
-}
-IMAGES: list[Frame] = [
-    {"type": "image", "data": data, "mimeType": "image/png"} for data in PNG_OF_SIZE.values()
-]
+SIZES = [(3, 2), (1, 4)]
 
 
 @scenario("prompt.image", "prompt.image", "prompt.image-values", process="exclusive")
 async def inline_images(session: Session) -> None:
-    """Sends a text and two images."""
+    """Sends a text, a PNG and a JPEG."""
     session.server.stimulus("prompt.image")
     prompt = await session.send(Reply("Red dots."), more_blocks=IMAGES)
     await session.settled(leeway="failure")  # the model may not take images
@@ -35,7 +26,7 @@ async def inline_images(session: Session) -> None:
         expected = "two images, each with an attachment"
         if expect_that("prompt.image", is_stored, expected, show(message.images), message.at):
             sizes = [(member(each, "width"), member(each, "height")) for each in attachments]
-            expect("prompt.image-values", sizes, list(PNG_OF_SIZE))
+            expect("prompt.image-values", sizes, SIZES)
             first, second = (member(each, "attachmentId") for each in attachments)
             expect_that("prompt.image-values", first != second, "an id for each", f"{show(first)} twice")
     await session.server.prove_alive()

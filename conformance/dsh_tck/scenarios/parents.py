@@ -19,6 +19,23 @@ ANSWERS = [
 ]
 
 
+async def expect_answers(session: Session, answers: list[str]) -> None:
+    """A notice may come later, and may join an answer's blocks with a line feed."""
+    for count in range(TURNS_FOR_A_NOTICE):
+        prompt = await session.run(Reply(f"Anything new, {count}?"))
+        if all(was_told(prompt, answer[-10:]) for answer in answers):
+            break
+    if not prompt.is_sound or not prompt.exchanges:
+        raise Untested("the parent's next turn went wrong")
+    messages = prompt.exchanges[-1].request.messages
+    for answer in answers:
+        holders = [m for m in messages if answer[:15] in m.text and answer[-10:] in m.text]
+        results = [clip(m.text, 60) for m in messages if m.role == "tool"]
+        actual = f"{len(holders)} times, beside the results {show(results)}"
+        expected = f"{show(answer, 60)} once in the parent's history"
+        expect_that("subagent.answer-to-parent", len(holders) == 1, expected, actual)
+
+
 @scenario("subagent.answer-to-parent")
 async def parent_learns_the_answers(session: Session) -> None:
     """Three children take two steps each. The parent's model has to get what each said last."""
@@ -28,18 +45,7 @@ async def parent_learns_the_answers(session: Session) -> None:
     answers = [child.delivered[1].reply.full_text for child in ran if child.delivered[1:] and child.is_sound]
     if not answers or not prompt.is_sound:
         raise Untested("the children did not get as far as an answer")
-    # A notice may come later, and may join an answer's blocks with a line feed.
-    endings = [answer[-10:] for answer in answers]
-    for count in range(TURNS_FOR_A_NOTICE):
-        if not count or not all(was_told(prompt, ending) for ending in endings):
-            prompt = await session.run(Reply(f"Anything new, {count}?"))
-    messages = prompt.exchanges[-1].request.messages if prompt.exchanges else ()
-    for answer, ending in zip(answers, endings, strict=True):
-        holders = [m for m in messages if answer[:15] in m.text and ending in m.text]
-        results = [clip(m.text, 60) for m in messages if m.role == "tool"]
-        actual = f"{len(holders)} times, beside the results {show(results)}"
-        expected = f"{show(answer, 60)} once in the parent's history"
-        expect_that("subagent.answer-to-parent", len(holders) == 1, expected, actual)
+    await expect_answers(session, answers)
 
 
 @scenario("subagent.failure-to-parent")
@@ -121,16 +127,22 @@ async def child_ends_meanwhile(session: Session, state: str) -> None:
     "subagent.ends-during-a-command", "subagent.runs", "model.results-follow-calls", needs="shell", seconds=1
 )
 async def child_ends_between_call_and_result(session: Session) -> None:
-    """If children run in the background, one ends while a command of its parent runs."""
+    """If children run in the background, two end while a command of their parent runs."""
     childs_gate, parents_gate, command = Gate(), Gate(), session.server.held_command()
-    child = session.tools.delegate(Reply("The late answer.", hold=childs_gate))
-    await session.send(Reply(calls=[child]), Reply(calls=[command.call], hold=parents_gate), DONE)
+    answers = ["One late answer: alpha.", "Another late answer: omega."]
+    children = [session.tools.delegate(Reply(answer, hold=childs_gate)) for answer in answers]
+    await session.send(Reply(calls=children), Reply(calls=[command.call], hold=parents_gate), DONE)
     is_in_the_background = await has_gone_on(session, childs_gate, parents_gate)
     parents_gate.open()
     if not is_in_the_background:
         childs_gate.open()
     await session.until(lambda: command.is_running, "running the command")
-    if is_in_the_background:
-        await let_it_finish(session, child, childs_gate)
+    states = [session.server.child_of(child) for child in children]
+    for child, state in zip(children, states, strict=True):
+        if is_in_the_background and state.exchanges:
+            await let_it_finish(session, child, childs_gate)
     command.release()
     await session.settled()
+    await expect_answers(
+        session, [e.reply.full_text for state in states if state.is_sound for e in state.delivered]
+    )

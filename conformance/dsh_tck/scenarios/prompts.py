@@ -23,6 +23,7 @@ TEXTS: dict[str, Sequence[str]] = {
     ],
     "several-blocks": [f"Case {MARKER}: the first block. ", "The second.", "The second.", "\nThe last."],
     "blank-block": [f"Case {MARKER}: before", " \n\t\n ", "after."],
+    "empty-block": [f"Case {MARKER}: before", "", "after."],
     "long": [f"Case {MARKER}: " + " ".join(f"word{n}" for n in range(6000))],
 }
 

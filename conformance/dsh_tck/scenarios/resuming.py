@@ -6,13 +6,14 @@ from typing import Literal
 from dsh_fake_llm import Gate, Reply, pairing
 from dsh_tck.core.prompt import MARKER
 from dsh_tck.core.transcript import ForSession
-from dsh_tck.core.wire import show
+from dsh_tck.core.wire import contrast, show
 from dsh_tck.drive.driver import expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import (
     DONE,
+    IMAGES,
     UNKNOWN_TOOL,
     expect_refused,
     hold_turn,
@@ -63,13 +64,36 @@ async def stored_and_resumed(session: Session) -> Session:
     return await resume(session, "resume.continues")
 
 
-async def run_turns_of_each_kind(session: Session) -> None:
+async def run_turns_of_each_kind(session: Session) -> PromptState:
+    """Returns the last, whose model request holds all the others."""
     call = replace(UNKNOWN_TOOL, id="call_stored")
-    text = f"Case {MARKER}: é 中 🙂 \u2028 " + "0123456789abcde " * 5000
-    await session.run(
-        Reply("Looking.", "A thought.", [call]), Reply("Line one.\nLine \u2028 two."), text=text
-    )
+    texts = [f"Case {MARKER}: é 中 🙂 \u2028 " + "0123456789abcde " * 5000, "A second block."]
+    await session.run(Reply("Looking.", "A thought.", [call]), Reply("One.\nLine \u2028 two."), text=texts)
     await session.run(Reply(["Doomed words", " that break o"], fault="truncate"), DONE)
+    await session.run(Reply("Cut o", calls=[replace(call, id="call_not_run")], length=True))
+    if "prompt.image" in session.server.spec.requirements:
+        await session.send(Reply("Red dots."), more_blocks=IMAGES)
+        await session.settled(leeway="failure")
+    return await session.run(Reply("The last before the restart."))
+
+
+def _gist_of_history(prompt: PromptState) -> list[object]:
+    """Without user texts, since a server may add context of its own."""
+    return [
+        {"images": m.images}
+        if m.images
+        else [m.role, m.text, m.reasoning, m.signature, m.is_error, len(m.calls)]
+        for exchange in prompt.exchanges[:1]
+        for m in exchange.request.messages
+        if m.images or m.role in ("assistant", "tool")
+    ]
+
+
+def expect_same_history(requirement: str, before: PromptState, after: PromptState) -> None:
+    if before.is_sound and after.is_sound:
+        old = _gist_of_history(before)
+        expected, actual = contrast(old, new := _gist_of_history(after)[: len(old)])
+        expect_that(requirement, old == new, f"the history as before the restart: {expected}", actual)
 
 
 def expect_paired(requirement: str, prompt: PromptState) -> None:
@@ -112,10 +136,10 @@ async def resume_after_shutdown(session: Session) -> None:
 async def resume_twice(session: Session) -> None:
     """Stores turns of every kind, and resumes twice, the second time with another model."""
     server = session.server
-    await run_turns_of_each_kind(session)
+    last = await run_turns_of_each_kind(session)
     await server.clean_up()
     second = await resume(session, "resume.continues")
-    await second.run(Reply("After one restart."))
+    expect_same_history("resume.continues", last, await second.run(Reply("After one restart.")))
     await server.clean_up()
     await start_again(server, model="a-later-model")
     third = await reopen(server, session.id, "resume.repeatedly")
@@ -224,6 +248,20 @@ async def resume_of_an_unknown_id(session: Session) -> None:
         if (await server.call("session/wait", {"sessionId": "never-named"})).refused:
             expect_refused("resume.unknown", await server.call("session/wait", params), "a wait for that id")
         await session.run(Reply("A new session."))
+
+
+@scenario("resume.twice-at-once", "resume.already-open", process="exclusive", seconds=2)
+async def resumes_race(session: Session) -> None:
+    """Resumes a stored session twice in one write."""
+    server = session.server
+    await session.run(Reply("First answer."))
+    await server.clean_up()
+    await start_again(server)
+    with server.one_write():
+        calls = [server.request("session/resume", {"sessionId": session.id}) for _ in range(2)]
+    accepted = [call for call in calls if (await server.answered(call)).accepted]
+    if accepted and expect_that("resume.already-open", len(accepted) == 1, "one refusal", "two results"):
+        await server.session(session.id, "resumed").run(Reply("Resumed once."))
 
 
 @scenario("resume.already-open", process="exclusive", seconds=2)

@@ -1,10 +1,10 @@
 """Sessions: their history, their separation, and their ids."""
 
-from dsh_fake_llm import Reply
-from dsh_tck.drive.driver import Untested, expect
+from dsh_fake_llm import Gate, Reply, Status
+from dsh_tck.drive.driver import Untested, expect, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, hold_tool, hold_turn
+from dsh_tck.scenarios.verifiers import DONE, REFUSAL, UNKNOWN_TOOL, hold_tool, hold_turn, let_time_pass
 
 
 @scenario("session.history", "session.history", "turn.numbering", "event.seq-step", "status.alternates")
@@ -75,14 +75,42 @@ async def one_proceeds_while_another_waits(server: Server) -> None:
 
 @scenario("session.concurrent-with-a-tool", "session.concurrent", process="exclusive", needs="shell")
 async def one_proceeds_while_another_runs_a_tool(server: Server) -> None:
-    """Runs a whole turn in one session while a shell command of another runs."""
+    """Runs a turn with a command in one session while a shell command of another runs."""
     waiting = server.session()
     command = await hold_tool(waiting)
     server.stimulus("session.concurrent")
-    await server.session().run(Reply("Not held up."))
+    await server.session().run(Reply(calls=[server.tools.echo("meanwhile")]), Reply("Not held up."))
     server.stimulus(None)
     command.release()
     await waiting.settled()
+
+
+@scenario("session.concurrent-with-a-child", "session.concurrent", process="exclusive", needs="subagent")
+async def one_delegates_while_anothers_child_waits(server: Server) -> None:
+    """Runs a child of one session while the model holds the reply of another's child."""
+    waiting, gate = server.session(), Gate()
+    await waiting.send(Reply(calls=[server.tools.delegate(Reply("Held.", hold=gate))]), DONE)
+    await waiting.reached(gate)
+    server.stimulus("session.concurrent")
+    await server.session().run(Reply(calls=[server.tools.delegate(Reply("Not held up."))]), DONE)
+    server.stimulus(None)
+    await waiting.settled()
+
+
+@scenario("session.concurrent-with-a-back-off", "session.concurrent", process="exclusive")
+async def one_proceeds_while_another_pauses(server: Server) -> None:
+    """Runs a whole turn in one session while another waits out a `Retry-After` of 10 s."""
+    pausing, pause = server.session(), Reply(fault=Status(503, "Overloaded.", {"Retry-After": "10"}))
+    await pausing.run(Reply("Warmed up."))
+    first = await pausing.send(pause, Reply("Never wanted.", hold=Gate()))
+    await pausing.until(lambda: first.reply_state != "", "asking the model")
+    await let_time_pass(0.1)
+    server.stimulus("session.concurrent")
+    other, arrivals = await server.session().run(Reply("Not held up.")), server.driver.program.state.arrivals
+    for exchange in other.exchanges[:1]:
+        has_waited = arrivals[exchange] - arrivals[first.exchanges[0]] >= 10
+        expect_that("session.concurrent", not has_waited, "a model request during the pause", "one after it")
+    server.stimulus(None)
 
 
 @scenario("session.interleaved-streams", "session.concurrent", "session.isolation", process="exclusive")

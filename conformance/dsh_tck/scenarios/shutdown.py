@@ -189,7 +189,7 @@ async def sigterm_when_idle(server: Server) -> None:
     "exit.no-tool-left",
     process="exclusive",
     seconds=6,
-    each={"shutdown": shut_down, "eof": close_stdin, "sigterm": terminate},
+    each={"shutdown": shut_down, "eof": close_stdin, "sigterm": terminate, "sigint": interrupt},
 )
 async def end_while_a_tool_runs(session: Session, end: Ending) -> None:
     """Ends the server by {} while a shell command runs."""

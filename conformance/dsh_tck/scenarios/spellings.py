@@ -28,12 +28,14 @@ def a_whole_call(spelling: str) -> list[Reply]:
 async def read_each(
     server: Server, requirement: str, script: Callable[[str], list[Reply]], spellings: Sequence[str]
 ) -> None:
-    """Each in a session of its own, after a twin that is spelt plainly."""
+    """Each in a session of its own, with a length stop too, after a twin that is spelt plainly."""
     twin = await server.session().run(*(replace(reply, spelling=()) for reply in script(spellings[0])))
     apis = {exchange.request.api for exchange in twin.exchanges}
     for spelling in (name for name in spellings if apis.intersection(SPELLINGS[name])):
         server.stimulus(requirement, f"a stream with the spelling {spelling}")
-        await server.session().run(*script(spelling))
+        session = server.session()
+        await session.run(*script(spelling))
+        await session.run(replace(ANSWER, text="Cut o", length=True, spelling=[spelling]))
 
 
 @scenario("model.sse-syntax")

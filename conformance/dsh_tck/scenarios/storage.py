@@ -8,6 +8,7 @@ from pathlib import Path
 from dsh_fake_llm import Reply
 from dsh_tck.core.wire import parse_or_none, show
 from dsh_tck.drive.driver import Skipped, Stopped, exercised, expect_that
+from dsh_tck.drive.sandbox import Launch
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
@@ -16,6 +17,7 @@ from dsh_tck.scenarios.resuming import (
     can_resume,
     expect_numbers_go_on,
     expect_paired,
+    expect_same_history,
     reopen,
     resume,
     run_turns_of_each_kind,
@@ -51,6 +53,15 @@ def is_stored(server: Server, prompt: PromptState) -> bool:
     return can_resume(server) or bool(server.sandbox.files_with(prompt.prompt.key))
 
 
+@scenario("session.makes-its-folders", process="unstarted")
+async def home_is_new(server: Server) -> None:
+    """Starts the server with a home that does not exist, unless the settings place files there."""
+    server.stimulus("session.makes-its-folders")
+    await server.launch(Launch(has_a_home=False))
+    await server.initialize()
+    await server.prove_alive()
+
+
 @scenario("session.stored-id", "session.stored-id", "session.stored-kept", process="exclusive", seconds=2)
 async def id_from_an_earlier_process(session: Session) -> None:
     """Prompts a session that an earlier process stored."""
@@ -62,6 +73,8 @@ async def id_from_an_earlier_process(session: Session) -> None:
     again = server.session(session.id, "stored")
     second = await again.send(Reply("Continued."))
     await again.settled(leeway="failure")
+    if can_resume(server):
+        await server.call("session/working-directory/get", {"sessionId": session.id})
     await server.prove_alive()
     has_forgotten = was_stored and has_completed(second) and not was_told(second, first.prompt.key)
     expected, actual = "a refusal, a failed turn, or the stored history", "a turn that starts afresh"
@@ -94,7 +107,7 @@ async def prompts_alone_continue_a_session(server: Server) -> None:
     await server.initialize()
     probe, stored = server.session(), server.session()
     first = await probe.run(Reply("Stored."))
-    await run_turns_of_each_kind(stored)
+    last = await run_turns_of_each_kind(stored)
     await server.clean_up()
     await start_again(server)
     exercised("session.continues-whole")
@@ -102,7 +115,7 @@ async def prompts_alone_continue_a_session(server: Server) -> None:
         return
     server.stimulus("session.continues-whole", "a restart")
     second = server.session(stored.id, "resumed")
-    await second.run(Reply("After one restart."))
+    expect_same_history("session.continues-whole", last, await second.run(Reply("After one restart.")))
     expect_numbers_go_on("session.continues-whole", stored, second)
     await server.clean_up()
     await start_again(server)

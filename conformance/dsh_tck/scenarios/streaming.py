@@ -13,6 +13,7 @@ ODD_TEXT = ["Caf", "é 中文 ", "🙂👩‍👩‍👧", ' "quoted" \\ ', "e\u
 REPLIES = {
     "several-deltas": Reply(["One ", "two ", "three."]),
     "white-space": Reply(["\n ", " indented", "\n\n", " ", "\t", "trailing \r\n"]),
+    "only-white-space": Reply([" ", "\n"]),
     "repeated-deltas": Reply(["ha", "ha", "ha", "haha", "ha"]),
     "empty-deltas": Reply(["", "a", "", "b", ""]),
     "unicode": Reply(ODD_TEXT),

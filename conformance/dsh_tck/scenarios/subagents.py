@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dsh_fake_llm import Gate, Reply
-from dsh_tck.core.prompt import MARKER, Prompt
+from dsh_tck.core.prompt import MARKER, InvalidCall, Prompt
 from dsh_tck.drive.driver import Skipped, Untested
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.drive.tools import NO_NESTING
@@ -43,6 +43,13 @@ async def childs_prompt_is_exact(session: Session) -> None:
     """The child's prompt has lines, markup, text outside ASCII, and what a template would expand."""
     text = f'Case {MARKER}:\n  <b>&</b> "é中" \\1 $$ $& $1 %s {{0}} {{{{x}}}} ' + "long " * 2000 + "end."
     await session.run(Reply(calls=[session.tools.delegation_to(Prompt.of([text], [Reply("Read.")]))]), DONE)
+
+
+@scenario("subagent.no-prompt", "tool.invalid-arguments", needs="subagent")
+async def delegation_lacks_its_prompt(session: Session) -> None:
+    """The subagent tool is called with no arguments."""
+    session.server.stimulus("tool.invalid-arguments")
+    await session.run(Reply(calls=[InvalidCall(session.tools.delegate().name, {})]), DONE)
 
 
 @scenario("subagent.child-runs-a-command", "subagent.runs", "tool.output")

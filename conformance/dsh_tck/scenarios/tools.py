@@ -24,6 +24,14 @@ async def unknown_tool(session: Session) -> None:
     await session.run(Reply(calls=[UNKNOWN_TOOL]), DONE)
 
 
+@scenario("tool.name-of-a-member", "tool.unknown-is-error")
+async def tool_named_like_a_member(session: Session) -> None:
+    """The model calls tools that are named like members of any object."""
+    await session.run(
+        Reply(calls=[ToolCall(name) for name in ("constructor", "toString", "__class__")]), DONE
+    )
+
+
 @scenario("tool.shell", "tool.output", *PAIRING)
 async def one_command(session: Session) -> None:
     """The model runs one command."""
@@ -191,7 +199,7 @@ async def arguments_do_not_fit(session: Session, command: Json) -> None:
 @scenario(
     "tool.{}-arguments",
     "tool.non-object-arguments",
-    each={"broken": '{"command": "tru', "array": "[1]", "null": "null"},
+    each={"broken": '{"command": "tru', "array": "[1]", "null": "null", "empty": ""},
 )
 async def arguments_are_no_object(session: Session, arguments: str) -> None:
     """A call has {} arguments. The session then runs another turn."""

@@ -18,6 +18,16 @@ from dsh_tck.judge.state import PromptState
 INVALID_PARAMS = -32602
 UNKNOWN_TOOL = ToolCall("tck_no_such_tool", {"why": "Every server can run a step with this call."})
 DONE = Reply("Done.")
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAMAAAACCAIAAAASFvFNAAAAEElEQVR42mP4z8AAQQxwFgBB0gX7b/EWxwAAAABJRU5ErkJggg=="
+JPEG = (
+    "/9j/4AAQSkZJRgABAQAAAQABAAD/2wBDAP//////////////////////////////////////////////////////////////////"
+    "////////////////////wAALCAAEAAEBAREA/8QAFAABAAAAAAAAAAAAAAAAAAAAAP/EABQQAQAAAAAAAAAAAAAAAAAAAAD/2gAI"
+    "AQEAAD8AP//Z"
+)
+IMAGES = [
+    {"type": "image", "data": data, "mimeType": f"image/{kind}"}
+    for kind, data in (("png", PNG), ("jpeg", JPEG))
+]
 REFUSAL = Reply(fault=Status(400, "The request was not understood."))
 
 

@@ -1,9 +1,7 @@
 """The model is not asked properly, or its reply is read in one spelling only."""
 
-import base64
 import json
 import re
-import struct
 
 from tests.verdicts.servers import server
 from tests.verdicts.tampering.frames import change
@@ -78,12 +76,20 @@ server(
 )
 
 
+SIZE_OF = {"image/png": (3, 2), "image/jpeg": (1, 4)}
+
+
 def hide_images(line):
     blocks = line.params.get("contentBlocks")
     for index, block in enumerate(blocks if isinstance(blocks, list) else ()):
         if isinstance(block, dict) and "mimeType" in block:
-            width, height = struct.unpack(">II", base64.b64decode(block["data"])[16:24])
-            facts = {"attachmentId": f"a{index}", "mediaType": "image/png", "width": width, "height": height}
+            width, height = SIZE_OF[block["mimeType"]]
+            facts = {
+                "attachmentId": f"a{index}",
+                "mediaType": block["mimeType"],
+                "width": width,
+                "height": height,
+            }
             blocks[index] = {"type": "text", "text": f"image {json.dumps(facts | {'bytes': 69})}"}
 
 

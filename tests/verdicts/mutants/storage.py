@@ -90,3 +90,8 @@ control(
 )
 server("logs-nothing-after-continuing", "session.continues-whole", on_load(stop_logging))
 server("appends-to-a-torn-line", "session.torn-log", instead("os.ftruncate"))
+server(
+    "expects-its-folders",
+    "session.makes-its-folders",
+    before("store.Log.__init__", lambda log, root, session_id: os.stat(root)),
+)
