@@ -175,6 +175,12 @@ class Program:
             self._act(KILLED)
         self._process.kill()
 
+    async def crash(self) -> None:
+        """Kills it as a crash would, which leaves commands in other process groups running."""
+        self._act(KILLED)
+        self._process.kill_group()
+        await self._exited.wait()
+
     def _act(self, action: bytes) -> None:
         self._was_told_to_end = True
         self._record_line("action", action)

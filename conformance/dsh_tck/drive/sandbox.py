@@ -79,8 +79,8 @@ class Sandbox:
         return [*(self._fill(word, llm_url) for word in self._target.command), *self.launch.arguments], env
 
     def files_with(self, text: str) -> list[Path]:
-        """The files in a folder of sessions that hold this text uncompressed."""
-        files = self.home.glob("**/*sessions/**/*")
+        """The files in the home's folder of sessions that hold this text uncompressed."""
+        files = self.home.glob("*sessions/**/*")
         return [path for path in files if text.encode() in _content_of(path)]
 
 

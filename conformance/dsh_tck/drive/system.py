@@ -181,11 +181,14 @@ class Process:
     def kill(self) -> None:
         """Ends the process, its group, and its descendants in other groups."""
         descendants = self._descendants() if self.is_running else []
-        with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
-            os.killpg(self._popen.pid, signal.SIGKILL)
+        self.kill_group()
         for pid in descendants:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
+
+    def kill_group(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+            os.killpg(self._popen.pid, signal.SIGKILL)
 
     def _descendants(self) -> list[int]:
         import psutil

@@ -227,11 +227,13 @@ async def child_follows_the_directory(session: Session) -> None:
 
 @scenario("resume.directory", process="exclusive", seconds=2)
 async def directory_survives_a_restart(session: Session) -> None:
-    """Moves a session twice, shuts down, resumes, and asks where it is."""
+    """Moves a session twice by relative paths, shuts down, resumes, and asks where it is."""
     server = session.server
-    for directory in [server.new_directory(name) for name in ("first", "last")]:
-        await session.run(Reply(f"Before {directory.name}."))
-        call = await server.call(SET, {"sessionId": session.id, "path": str(directory)})
+    directory = server.new_directory("outer") / "inner"
+    directory.mkdir()
+    for path in (directory.parent.name, directory.name):
+        await session.run(Reply(f"Before {path}."))
+        call = await server.call(SET, {"sessionId": session.id, "path": path})
         must_accept("directory.set", call, "a move to a directory that exists")
     if member((await server.call(GET, {"sessionId": session.id})).result, "cwd") != str(directory):
         raise Untested("the session did not move")

@@ -4,6 +4,7 @@ from dsh_fake_llm import Reply
 from dsh_tck.core.wire import member, show
 from dsh_tck.drive.driver import Untested, exercised, expect, expect_that
 from dsh_tck.drive.server import Server, Session
+from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import DONE, IMAGES, has_completed
 
@@ -11,16 +12,12 @@ VISION_MODELS = ("deepseek-flash", "deepseek-v4-flash-vision-exp")
 SIZES = [(3, 2), (1, 4)]
 
 
-@scenario("prompt.image", "prompt.image", "prompt.image-values", process="exclusive")
-async def inline_images(session: Session) -> None:
-    """Sends a text, a PNG and a JPEG."""
+async def send_images(session: Session) -> PromptState:
     session.server.stimulus("prompt.image")
     prompt = await session.send(Reply("Red dots."), more_blocks=IMAGES)
     await session.settled(leeway="failure")  # the model may not take images
-    if prompt.turn is None or not prompt.turn.prompts:
-        exercised("prompt.image-values")
-    else:
-        message = prompt.turn.prompts[0]
+    exercised("prompt.image-values")
+    for message in prompt.turn.prompts[:1] if prompt.turn else ():
         attachments = [image.get("attachment") for image in message.images]
         is_stored = len(attachments) == len(IMAGES) and all(attachments)
         expected = "two images, each with an attachment"
@@ -29,6 +26,13 @@ async def inline_images(session: Session) -> None:
             expect("prompt.image-values", sizes, SIZES)
             first, second = (member(each, "attachmentId") for each in attachments)
             expect_that("prompt.image-values", first != second, "an id for each", f"{show(first)} twice")
+    return prompt
+
+
+@scenario("prompt.image", "prompt.image", "prompt.image-values", process="exclusive")
+async def inline_images(session: Session) -> None:
+    """Sends a text, a PNG and a JPEG."""
+    await send_images(session)
     await session.server.prove_alive()
 
 
@@ -37,9 +41,7 @@ async def images_sent_to(server: Server, model: str) -> list[int]:
     if (await server.call("initialize", server.initialize_params(model=model))).refused:
         raise Untested("initialize was refused")
     session = server.session()
-    server.stimulus("prompt.image")
-    first = await session.send(Reply("Red dots."), more_blocks=IMAGES)
-    await session.settled(leeway="failure")
+    first = await send_images(session)
     prompts = [first, await session.run(DONE)] if has_completed(first) else []
     return [sum(m.images for m in e.request.messages) for prompt in prompts for e in prompt.exchanges]
 

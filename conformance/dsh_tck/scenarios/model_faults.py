@@ -6,6 +6,8 @@ from email.utils import formatdate
 from typing import Literal
 
 from dsh_fake_llm import Gate, Reply, Status, ToolCall
+from dsh_tck.core.secrets import DUMMY_KEY
+from dsh_tck.core.wire import show
 from dsh_tck.drive.driver import exercised, expect_that
 from dsh_tck.drive.server import Session
 from dsh_tck.judge.oracle.failures import CLOCK_TOLERANCE, STOPPED_EARLY
@@ -221,4 +223,6 @@ async def error_body_quotes_the_key(session: Session) -> None:
     """The model answers 503, and in the next turn 401, with a message that quotes the API key."""
     await session.run(Reply(fault=Status(503, "Overloaded.", {"Retry-After": "0"}, echo_key=True)), RECOVERED)
     await session.run(Reply(fault=Status(401, "The key is not known.", echo_key=True)), RECOVERED)
-    exercised("model.key-secret")
+    await session.server.clean_up()
+    files = [path.name for path in session.server.sandbox.files_with(DUMMY_KEY)]
+    expect_that("model.key-secret", not files, "no API key in a stored session", f"the key in {show(files)}")

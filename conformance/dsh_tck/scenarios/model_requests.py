@@ -82,7 +82,9 @@ async def base_url_has_a_path(server: Server) -> None:
     for path in (request.path for request in await requests_of_each_kind(server.session())):
         actual = f"POST {path}"
         expect_that("model.base-path", path.startswith(f"{BASE_PATH}/"), f"a path under {BASE_PATH}", actual)
-        expect_that("model.base-slash", "//" not in path, "a path with no double slash", actual)
+        is_the_users = server.driver.context.target.mentions("{llm_url}/")
+        is_exact = "//" not in path and (is_the_users or not path.endswith("/v1/chat/completions"))
+        expect_that("model.base-slash", is_exact, f"{BASE_PATH} and the API's own path", actual)
 
 
 @scenario(

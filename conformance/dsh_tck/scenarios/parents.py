@@ -11,9 +11,10 @@ from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import DONE, REFUSAL, UNKNOWN_TOOL, let_time_pass, was_told
 
 TURNS_FOR_A_NOTICE = 3
+THOUGHT = "A private thought."
 LOOKING = Reply("First I look.", calls=[UNKNOWN_TOOL])
 ANSWERS = [
-    Reply(["The first child ", "says 4711."], "Hm.", spelling=["many-blocks"]),
+    Reply(["The first child ", "says 4711."], THOUGHT, spelling=["many-blocks"]),
     Reply("The second says $& " + "much and " * 500 + "no more."),
     Reply("The third is cut o", length=True),
 ]
@@ -34,6 +35,8 @@ async def expect_answers(session: Session, answers: list[str]) -> None:
         actual = f"{len(holders)} times, beside the results {show(results)}"
         expected = f"{show(answer, 60)} once in the parent's history"
         expect_that("subagent.answer-to-parent", len(holders) == 1, expected, actual)
+    is_apart = not was_told(prompt, THOUGHT)
+    expect_that("subagent.answer-to-parent", is_apart, "the child's text alone", "its reasoning too")
 
 
 @scenario("subagent.answer-to-parent")
@@ -46,6 +49,15 @@ async def parent_learns_the_answers(session: Session) -> None:
     if not answers or not prompt.is_sound:
         raise Untested("the children did not get as far as an answer")
     await expect_answers(session, answers)
+    for call, child in zip(prompt.issued_calls(), ran, strict=False):
+        own, text = (
+            child.prompt.replies[-1].full_text,
+            call.use.result.text if call.use and call.use.result else "",
+        )
+        foreign = [answer for answer in answers if answer != own and answer[:15] in text]
+        expect_that(
+            "subagent.answer-to-parent", not foreign, "each answer in the result of its own call", show(text)
+        )
 
 
 @scenario("subagent.failure-to-parent")

@@ -7,7 +7,7 @@ from dsh_fake_llm import Gate, Reply, pairing
 from dsh_tck.core.prompt import MARKER
 from dsh_tck.core.transcript import ForSession
 from dsh_tck.core.wire import contrast, show
-from dsh_tck.drive.driver import expect_that
+from dsh_tck.drive.driver import expect, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
@@ -117,6 +117,18 @@ def expect_numbers_go_on(
         expect_that(requirement, seq >= old.next_seq, f"seq {old.next_seq} or higher", f"seq {seq}", at)
 
 
+def expect_numbers_after_a_kill(
+    requirement: str, runs: tuple[Session, Session, Session], cut_off: PromptState, later: PromptState
+) -> None:
+    """`runs`: the session in a process that ended cleanly, in the one that was killed, and in the next."""
+    stored, doomed, again = runs
+    expect_numbers_go_on(requirement, stored, again, cut_off_turns=1)
+    old, new = (session.observed.turns[:1] for session in (doomed, again))
+    if was_told(later, cut_off.prompt.key) and old and new and old[0].number:
+        actual = f"turn {new[0].number} again"
+        expect_that(requirement, new[0].number != old[0].number, "a new number", actual, new[0].at)
+
+
 @scenario(
     "resume.after-clean-exit", "resume.continues", "resume.already-open", process="exclusive", seconds=2
 )
@@ -192,6 +204,7 @@ async def kill_during_a_call(server: Server) -> None:
         await delegating.send(Reply(calls=[child]), DONE)
         await delegating.reached(gate)
     await let_time_pass(TIME_TO_STORE)
+    await server.driver.program.crash()
     await start_again(server)
     for each in sessions:
         session = await reopen(server, each.id, "resume.after-kill")
@@ -202,38 +215,40 @@ async def kill_during_a_call(server: Server) -> None:
 async def resume_after_a_kill(session: Session) -> None:
     """Kills the process in the second turn, and resumes in a new one."""
     doomed = await stored_and_resumed(session)
-    await hold_turn(doomed)
+    cut_off, _ = await hold_turn(doomed)
     again = await resume(doomed, "resume.after-kill")
-    await again.run(Reply("Third answer."))
-    expect_numbers_go_on("resume.after-kill", session, again, cut_off_turns=1)
+    prompt = await again.run(Reply("Third answer."))
+    expect_numbers_after_a_kill("resume.after-kill", (session, doomed, again), cut_off, prompt)
 
 
 @scenario("resume.queued-first", process="exclusive", seconds=2)
 async def queue_survives_a_kill(session: Session) -> None:
-    """Kills the process with a prompt in the queue, resumes, and sends another."""
+    """Kills the process with two prompts in the queue, resumes, and sends another."""
     session, first, second = await stored_and_resumed(session), Gate(), Gate()
     running = await session.send(Reply(calls=[UNKNOWN_TOOL], hold=first), Reply("Never sent.", hold=second))
     await session.reached(first)
-    await queue(session, Reply("The queued prompt."))
-    queued = session.unsettled[-1]
+    await queue(session, Reply("The first queued prompt."), Reply("The second queued prompt."))
+    queued = session.unsettled[-2:]
     first.open()  # a server may put off storing until it next asks the model
     await session.reached(second)
     await let_time_pass(TIME_TO_STORE)
-    again = await resume(session, "resume.after-kill")
+    await start_again(session.server)
+    # The model has to know them before the resume, at which they may start.
+    again = session.server.session(session.id, "resumed")
+    carried = [again.expect_prompt(each.prompt) for each in queued]
+    await reopen(session.server, session.id, "resume.after-kill")
     again.server.stimulus("resume.queued-first")
-    carried = again.expect_prompt(queued.prompt)
     latest = await again.send(Reply("The new prompt."))
     await again.until(lambda: bool(latest.exchanges), "asking the model")
-    if not carried.exchanges and not was_told(latest, running.prompt.key):
-        again.withdraw(carried)
-        await again.settled()
+    for lost in (prompt for prompt in carried if not prompt.exchanges):
+        again.withdraw(lost)
+    await again.settled()
+    if not any(prompt.exchanges for prompt in carried) and not was_told(latest, running.prompt.key):
         expect_that("resume.stores-as-it-goes", False, "the prompts from before the kill", "none of them")
         return
-    if not expect_that(
-        "resume.queued-first", bool(carried.exchanges), "the queued prompt first", "the new one"
-    ):
-        again.withdraw(carried)
-    await again.settled()
+    names = dict(zip((*carried, latest), ("first queued", "second queued", "new"), strict=True))
+    order = sorted((prompt.turn.at, name) for prompt, name in names.items() if prompt.turn)
+    expect("resume.queued-first", [name for _, name in order], list(names.values()))
 
 
 @scenario("resume.unknown", process="exclusive", seconds=2)

@@ -15,6 +15,11 @@ from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import DONE, expect_directory, inherits_stdin
 
 LONGEST_RESULT = 1_000_000
+ENDINGS = {
+    "a-comment": "echo last word | tr a-z A-Z # no more",
+    "a-here-document": "tr a-z A-Z <<'END'\nlast word\nEND",
+    "a-line-feed": "echo last word | tr a-z A-Z;\n",
+}
 LONG_OUTPUTS = {"40-kb": ("", 7_000), "3-mb": ("", 450_000), "one-long-line": ("-s ' ' ", 20_000)}
 
 
@@ -111,8 +116,8 @@ async def long_output_outside_ascii(session: Session) -> None:
 
 @scenario("tool.fails-after-long-output", "tool.exit-code", "tool.long-output")
 async def failure_after_long_output(session: Session) -> None:
-    """A command prints 300 KB, complains on stderr, and exits with 173."""
-    command = "yes line | head -n 60000; printf 'com%s\\n' plaint >&2; sh -c 'exit $((170 + 3))'"
+    """A command prints 3 MB, complains on stderr, and exits with 173."""
+    command = "yes line | head -n 600000; printf 'com%s\\n' plaint >&2; sh -c 'exit $((170 + 3))'"
     if not (text := await text_for_the_model(session, command)) or "line" not in text:
         raise Untested("the output of commands is lost")
     expect_that("tool.exit-code", "173" in text, 'a result that holds "173"', show(tail(text, 150)))
@@ -184,6 +189,12 @@ async def command_needs_quoting(session: Session) -> None:
     """A command has several lines, both kinds of quote, a variable, a pipe and a backslash."""
     command = "word='it'\\''s \"$so\"'\nprintf '%s\\\\%s\\n' \"$word\" '`now`' | tr a-z A-Z"
     await session.run(Reply(calls=[session.tools.shell(command, prints='IT\'S "$SO"\\`NOW`')]), DONE)
+
+
+@scenario("tool.command-ends-in-{}", "tool.output", each=ENDINGS)
+async def command_cannot_be_wrapped_on_its_line(session: Session, command: str) -> None:
+    """A command ends in {}."""
+    await session.run(Reply(calls=[session.tools.shell(command, prints="LAST WORD")]), DONE)
 
 
 @scenario("tool.same-command-twice", "tool.output", "tool.call-announced")

@@ -12,7 +12,7 @@ from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.missing import STARTING
 from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import hold_tool, hold_turn, queue
+from dsh_tck.scenarios.verifiers import hold_tool, hold_turn, let_time_pass, queue
 
 ORDERLY = ("shutdown.answered", "shutdown.exits", "shutdown.exit-code")
 WRAPPER_HINT = " (a wrapper script must `exec` the server)"
@@ -96,14 +96,31 @@ async def shutdown_in_mid_stream(session: Session) -> None:
     await end_in_mid_turn(session, shut_down, Reply(["First half, ", "second half."], hold_after=1))
 
 
+async def end_in_a_back_off(server: Server, end: Ending) -> None:
+    """A server may give up at once on the longer pause, and sit out the shorter within its time."""
+    for seconds in ("10", "60"):
+        session, pause = server.session(), Reply(fault=Status(429, "Slow down.", {"Retry-After": seconds}))
+        prompt = await session.send(pause, Reply("Never wanted.", hold=Gate()))
+        await session.until(partial(_was_answered, prompt), "asking the model")
+    await server.round_trip()
+    await let_time_pass(0.1)
+    await end(server, "back-off")
+
+
+def _was_answered(prompt: PromptState) -> bool:
+    return prompt.reply_state != ""
+
+
 @scenario("shutdown.before-a-retry", *ORDERLY, process="exclusive")
-async def shutdown_in_a_back_off(session: Session) -> None:
-    """Sends `shutdown` after the model has asked for a pause of 10 s."""
-    pause = Reply(fault=Status(429, "Slow down.", {"Retry-After": "10"}))
-    prompt = await session.send(pause, Reply("Never wanted.", hold=Gate()))
-    await session.until(lambda: prompt.reply_state != "", "asking the model")
-    await session.server.round_trip()
-    await session.server.shutdown("back-off")
+async def shutdown_in_a_back_off(server: Server) -> None:
+    """Sends `shutdown` after the model has asked for pauses of 10 s and a minute."""
+    await end_in_a_back_off(server, shut_down)
+
+
+@scenario("exit.eof-before-a-retry", "exit.on-eof", process="exclusive")
+async def stdin_ends_in_a_back_off(server: Server) -> None:
+    """Closes stdin after the model has asked for pauses of 10 s and a minute."""
+    await end_in_a_back_off(server, close_stdin)
 
 
 @scenario("shutdown.with-a-child", *ORDERLY, "exit.hangs-up", process="exclusive", needs="subagent")

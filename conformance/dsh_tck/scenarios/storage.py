@@ -15,6 +15,7 @@ from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.resuming import (
     TIME_TO_STORE,
     can_resume,
+    expect_numbers_after_a_kill,
     expect_numbers_go_on,
     expect_paired,
     expect_same_history,
@@ -42,9 +43,10 @@ TWINS = {
         ("twin", "TWIN"),
         ("g.1", "g.2"),
         ("one/h", "two/h"),
+        ("k", "k "),
         (f"{LONG_ID}1", f"{LONG_ID}2"),
     ],
-    "chinese": [("张三", "李四")],
+    "unicode": [("张三", "李四"), ("e\u0301", "é"), ("🙂", "🙁")],
 }
 
 
@@ -122,19 +124,24 @@ async def prompts_alone_continue_a_session(server: Server) -> None:
     doomed = server.session(stored.id, "resumed")
     if "shell" in server.facts.tools:
         command = server.held_command()
-        await doomed.send(Reply(calls=[replace(command.call, id="call_cut_off")]), DONE)
+        cut_off = await doomed.send(Reply(calls=[replace(command.call, id="call_cut_off")]), DONE)
         await doomed.until(lambda: command.is_running, "running the command")
     else:
-        await hold_turn(doomed)
+        cut_off, _ = await hold_turn(doomed)
     await let_time_pass(TIME_TO_STORE)
-    for what in ("a kill in mid-turn", "a kill and another restart"):
-        await start_again(server)
-        server.stimulus("session.continues-whole", what)
-        later = server.session(stored.id, "resumed")
-        expect_paired("session.continues-whole", await later.run(Reply(f"After {what}.")))
-        expect_numbers_go_on("session.continues-whole", second, later, cut_off_turns=1)
-        second = later
-        await server.clean_up()
+    await server.driver.program.crash()
+    await start_again(server)
+    server.stimulus("session.continues-whole", "a kill in mid-turn")
+    third = server.session(stored.id, "resumed")
+    prompt = await third.run(Reply("After the kill."))
+    expect_paired("session.continues-whole", prompt)
+    expect_numbers_after_a_kill("session.continues-whole", (second, doomed, third), cut_off, prompt)
+    await server.clean_up()
+    await start_again(server, model="a-later-model")
+    server.stimulus("session.continues-whole", "a kill and another restart")
+    fourth = server.session(stored.id, "resumed")
+    expect_paired("session.continues-whole", await fourth.run(Reply("After another restart.")))
+    expect_numbers_go_on("session.continues-whole", third, fourth)
 
 
 def tear_last_line(log: Path) -> bool:

@@ -16,6 +16,7 @@ FINISHED = ("subagent.finished", "subagent.finished-after-turn-end", "subagent.a
 REPORTED = ("subagent.status", "subagent.stop-reason", "subagent.last-message")
 CHILDREN = {
     "reasons": [Reply("The child's answer.", reasoning="The child's thought.")],
+    "only-reasons": [Reply(reasoning="The child's thought.")],
     "takes-steps": [Reply("First I look.", calls=[UNKNOWN_TOOL]), Reply("Then I answer.")],
     "streams-long": [Reply([f"{n} " for n in range(300)])],
     "fails": [REFUSAL],
@@ -107,6 +108,14 @@ async def children_in_later_turns(session: Session) -> None:
     await session.run(Reply("No child yet."))
     for n in range(2):
         await session.run(Reply(calls=[session.tools.delegate(Reply(f"Child {n}."))]), Reply(f"Parent {n}."))
+
+
+@scenario("subagent.many-in-turn", "subagent.runs", *REPORTED, seconds=2)
+async def children_leave_nothing_behind(session: Session) -> None:
+    """Twelve turns delegate, and all but every sixth child fails."""
+    for n in range(1, 13):
+        child = session.tools.delegate(REFUSAL if n % 6 else Reply(f"Child {n}."))
+        await session.run(Reply(calls=[child]), Reply(f"Parent {n}."))
 
 
 @scenario("subagent.two-families", "subagent.parent", "session.isolation")

@@ -8,10 +8,17 @@ from typing import Literal
 from dsh_fake_llm import Reply, ToolCall
 from dsh_tck.core.secrets import DUMMY_KEY
 from dsh_tck.core.wire import Json, show
-from dsh_tck.drive.driver import Skipped, expect_that
+from dsh_tck.drive.driver import Skipped, expect, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import DONE, UNKNOWN_TOOL, at_once, inherits_stdin, result_text
+from dsh_tck.scenarios.verifiers import (
+    DONE,
+    UNKNOWN_TOOL,
+    at_once,
+    has_completed,
+    inherits_stdin,
+    result_text,
+)
 
 PAIRING = ("tool.call-announced", "tool.one-result", "tool.results-to-model")
 
@@ -212,8 +219,16 @@ async def arguments_are_no_object(session: Session, arguments: str) -> None:
 async def call_id_is_repeated(session: Session, steps: int) -> None:
     """Two calls have the same id, {}."""
     session.server.stimulus("tool.repeated-ids")
-    call = replace(UNKNOWN_TOOL, id="call_twice")
-    await session.run(*[Reply(calls=[call] * (2 // steps))] * steps, DONE)
+    calls = [ToolCall(f"tck_out_{letter}", id="call_twice") for letter in "ab"]  # an error names its tool
+    prompt = await session.run(
+        *([Reply(calls=calls)] if steps == 1 else [Reply(calls=[c]) for c in calls]), DONE
+    )
+    uses = prompt.turn.tools if prompt.turn and has_completed(prompt) else []
+    shown = [re.findall("tck_out_[ab]", use.result.text) for use in uses if use.result]
+    messages = prompt.exchanges[-1].request.messages if uses and prompt.exchanges else ()
+    sent = [re.findall("tck_out_[ab]", message.text) for message in messages if message.role == "tool"]
+    if len(sent) == len(shown) == 2:
+        expect("tool.repeated-ids", sorted(sent), sorted(shown))
 
 
 @scenario(
