@@ -74,7 +74,8 @@ class Server(Requests):
         self, session_id: str | None = None, origin: Literal["new", "stored", "resumed"] = "new"
     ) -> "Session":
         if session_id is None:
-            session_id = f"s{self.driver.program.next_number()}"
+            restarts = len(self.driver.programs) - 1  # an earlier process may have stored the plain number
+            session_id = f"s{self.driver.program.next_number()}" + (f"-{restarts}" if restarts else "")
         self.driver.record(seen.SessionNamed(session_id, origin))
         return SessionOf(self, session_id)
 

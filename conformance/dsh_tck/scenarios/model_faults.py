@@ -9,12 +9,12 @@ from dsh_fake_llm import Gate, Reply, Status, ToolCall
 from dsh_tck.core.secrets import DUMMY_KEY
 from dsh_tck.core.wire import show
 from dsh_tck.drive.driver import exercised, expect_that
-from dsh_tck.drive.server import Session
+from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.oracle.failures import CLOCK_TOLERANCE, STOPPED_EARLY
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once
+from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once, let_time_pass
 
-SHORTEST_BACK_OFF = 0.05
+SHORTEST_PAUSE = 0.025
 RECOVERED = Reply("Recovered.")
 PARTIAL = ["Doomed words", " that break o"]
 FAILURE = ("model.failure-is-error", "model.failure-ends-turn")
@@ -109,16 +109,19 @@ async def faults_do_not_add_up(session: Session) -> None:
     await session.run(*(reply for step in (*steps, RECOVERED) for reply in (at_once(503), step)))
 
 
-@scenario("model.backs-off", seconds=2)
-async def pause_before_a_retry(session: Session) -> None:
-    """Two attempts get 500, with no `Retry-After`."""
-    prompt = await session.run(replace(PASSING["500"], times=2), RECOVERED)
-    times = [session.server.driver.program.state.arrivals[exchange] for exchange in prompt.exchanges]
-    waited = max(times, default=0) - min(times, default=0)
-    is_burst = len(times) == 3 and waited < SHORTEST_BACK_OFF
-    expect_that(
-        "model.backs-off", not is_burst, "pauses between attempts", f"three in {waited * 1000:.0f} ms"
-    )
+@scenario("model.backs-off", process="exclusive", seconds=1)
+async def pause_before_a_retry(server: Server) -> None:
+    """Four attempts get 500, with no `Retry-After`. Only a burst of retries is waited for."""
+    await server.prove_alive()
+    for _ in range(3):  # a busy machine can make a burst look slow
+        gate = Gate()
+        prompt = await server.session().send(replace(PASSING["500"], times=4), replace(RECOVERED, hold=gate))
+        await let_time_pass(0.3, unless=gate)
+        times = [server.driver.program.state.arrivals[exchange] for exchange in prompt.exchanges]
+        span = max(times, default=0) - min(times, default=0)
+        is_burst = len(times) > 3 and span < SHORTEST_PAUSE * (len(times) - 1)
+        actual = f"{len(times)} attempts in {span * 1000:.0f} ms"
+        expect_that("model.backs-off", not is_burst, "pauses between attempts", actual)
 
 
 @scenario("model.{}", "model.stopped-early", each={name: name for name in STOPPED_EARLY}, seconds=1)
@@ -137,9 +140,10 @@ async def retry_after_header(session: Session) -> None:
         exercised("model.retry-after")  # not retrying is not retrying early
 
 
-@scenario("model.retry-after-a-date", "model.retry-after", seconds=3)
+@scenario("model.retry-after-a-date", "model.retry-after", process="exclusive", seconds=3)
 async def retry_after_a_date(session: Session) -> None:
     """The model answers 503, and names a moment two to three seconds ahead."""
+    await session.run(Reply("Warmed up."))  # or the moment could pass before the first request
     moment = int(time.time()) + 3
     due = time.monotonic() + moment - time.time()
     status = Status(503, "Come back later.", {"Retry-After": formatdate(moment, usegmt=True)})

@@ -15,6 +15,7 @@ from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import DONE, expect_directory, inherits_stdin
 
 LONGEST_RESULT = 1_000_000
+COMPLAIN = "printf 'com%s\\n' plaint >&2"
 ENDINGS = {
     "a-comment": "echo last word | tr a-z A-Z # no more",
     "a-here-document": "tr a-z A-Z <<'END'\nlast word\nEND",
@@ -52,7 +53,7 @@ def expect_in(requirement: str, result: ToolResult, text: str) -> None:
 async def command_writes_to_stderr(session: Session) -> None:
     """A command writes to stderr and succeeds. Another does so and fails."""
     for ending in ("true", "sh -c 'exit 1'"):
-        result = await result_of(session, f"printf 'com%s\\n' plaint >&2; {ending}")
+        result = await result_of(session, f"{COMPLAIN}; {ending}")
         expect_in("tool.stderr", result, "complaint")
         if ending == "true":
             expect_that("tool.output", not result.is_error, "isError false", "true", result.at)
@@ -117,20 +118,22 @@ async def long_output_outside_ascii(session: Session) -> None:
 @scenario("tool.fails-after-long-output", "tool.exit-code", "tool.long-output")
 async def failure_after_long_output(session: Session) -> None:
     """A command prints 3 MB, complains on stderr, and exits with 173."""
-    command = "yes line | head -n 600000; printf 'com%s\\n' plaint >&2; sh -c 'exit $((170 + 3))'"
+    command = f"yes line | head -n 600000; {COMPLAIN}; sh -c 'exit $((170 + 3))'"
     if not (text := await text_for_the_model(session, command)) or "line" not in text:
         raise Untested("the output of commands is lost")
     expect_that("tool.exit-code", "173" in text, 'a result that holds "173"', show(tail(text, 150)))
-    expect_that(
-        "tool.long-output", "complaint" in text, "the end of stderr in the result", show(tail(text, 150))
-    )
+    if "complaint" in text or "complaint" in (await result_of(session, COMPLAIN)).text:
+        expected = "the end of stderr in the result"
+        expect_that("tool.long-output", "complaint" in text, expected, show(tail(text, 150)))
 
 
 @scenario("tool.layout-of-output", "tool.output")
 async def output_keeps_its_layout(session: Session) -> None:
     """A command prints blank lines, indentation and markup, and more after a pause."""
-    command = r"printf 'a\n\n  b <&> 100%% $1\n'; sleep 1.5; printf 'la%s\n' ter"
-    await session.run(Reply(calls=[session.tools.shell(command, prints="a\n\n  b <&> 100% $1\nlater")]), DONE)
+    command = r"printf 'a\n\n  b <&> 100%% $1 $$ $& {0}\n'; sleep 1.5; printf 'la%s\n' ter"
+    await session.run(
+        Reply(calls=[session.tools.shell(command, prints="a\n\n  b <&> 100% $1 $$ $& {0}\nlater")]), DONE
+    )
 
 
 @scenario("tool.environment")

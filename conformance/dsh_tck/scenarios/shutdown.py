@@ -1,6 +1,7 @@
 """The ways in which a server ends: `shutdown`, the end of stdin, and signals."""
 
 import signal
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -97,14 +98,19 @@ async def shutdown_in_mid_stream(session: Session) -> None:
 
 
 async def end_in_a_back_off(server: Server, end: Ending) -> None:
-    """A server may give up at once on the longer pause, and sit out the shorter within its time."""
-    for seconds in ("10", "60"):
+    """A server may give up at once on the longest pause, and sit out the others within its time."""
+    for seconds in ("10", "60", "4"):
         session, pause = server.session(), Reply(fault=Status(429, "Slow down.", {"Retry-After": seconds}))
         prompt = await session.send(pause, Reply("Never wanted.", hold=Gate()))
         await session.until(partial(_was_answered, prompt), "asking the model")
     await server.round_trip()
     await let_time_pass(0.1)
+    told_at = time.monotonic()
     await end(server, "back-off")
+    # A retry that was due before the server could have heard is no fault.
+    late = [at - told_at for at in server.driver.program.state.arrivals.values() if at > told_at + 3]
+    actual = f"a retry {max(late, default=0):.0f} s later"
+    expect_that("shutdown.starts-nothing", not late, "no further model request", actual)
 
 
 def _was_answered(prompt: PromptState) -> bool:
@@ -113,13 +119,13 @@ def _was_answered(prompt: PromptState) -> bool:
 
 @scenario("shutdown.before-a-retry", *ORDERLY, process="exclusive")
 async def shutdown_in_a_back_off(server: Server) -> None:
-    """Sends `shutdown` after the model has asked for pauses of 10 s and a minute."""
+    """Sends `shutdown` after the model has asked for pauses of 4 s to a minute."""
     await end_in_a_back_off(server, shut_down)
 
 
 @scenario("exit.eof-before-a-retry", "exit.on-eof", process="exclusive")
 async def stdin_ends_in_a_back_off(server: Server) -> None:
-    """Closes stdin after the model has asked for pauses of 10 s and a minute."""
+    """Closes stdin after the model has asked for pauses of 4 s to a minute."""
     await end_in_a_back_off(server, close_stdin)
 
 

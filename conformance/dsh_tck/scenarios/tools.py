@@ -73,8 +73,8 @@ async def output_that_is_not_text(session: Session) -> None:
 
 @scenario("tool.large-output", "tool.one-result", needs="shell")
 async def output_larger_than_a_pipe(session: Session) -> None:
-    """A command prints 200 KB on stdout and on stderr, more than a pipe holds."""
-    call = session.tools.shell("yes 'on stderr' | head -n 20000 >&2; yes 'on stdout' | head -n 20000")
+    """A command prints 1 MB on stdout and on stderr, more than a pipe holds."""
+    call = session.tools.shell("yes 'on stderr' | head -n 100000 >&2; yes 'on stdout' | head -n 100000")
     await session.run(Reply(calls=[ToolCall(call.name, call.arguments)]), DONE)
 
 
@@ -219,16 +219,19 @@ async def arguments_are_no_object(session: Session, arguments: str) -> None:
 async def call_id_is_repeated(session: Session, steps: int) -> None:
     """Two calls have the same id, {}."""
     session.server.stimulus("tool.repeated-ids")
-    calls = [ToolCall(f"tck_out_{letter}", id="call_twice") for letter in "ab"]  # an error names its tool
+    has_a_shell = "shell" in session.server.facts.tools
+    calls = [replace(session.tools.echo(x) if has_a_shell else UNKNOWN_TOOL, id="call_twice") for x in "ab"]
     prompt = await session.run(
         *([Reply(calls=calls)] if steps == 1 else [Reply(calls=[c]) for c in calls]), DONE
     )
     uses = prompt.turn.tools if prompt.turn and has_completed(prompt) else []
-    shown = [re.findall("tck_out_[ab]", use.result.text) for use in uses if use.result]
+    shown = [re.findall("out-[ab]", use.result.text) for use in uses if use.result]
     messages = prompt.exchanges[-1].request.messages if uses and prompt.exchanges else ()
-    sent = [re.findall("tck_out_[ab]", message.text) for message in messages if message.role == "tool"]
+    sent = [re.findall("out-[ab]", message.text) for message in messages if message.role == "tool"]
     if len(sent) == len(shown) == 2:
         expect("tool.repeated-ids", sorted(sent), sorted(shown))
+        is_own = not shown[0] or shown[0] != shown[1]
+        expect_that("tool.repeated-ids", is_own, "the output of each command", f"{show(shown[0])} for both")
 
 
 @scenario(

@@ -1,6 +1,7 @@
 """The model is not asked properly, or its reply is read in one spelling only."""
 
 import json
+import os
 import re
 
 from tests.verdicts.servers import server
@@ -24,7 +25,7 @@ server("sends-no-key", "model.key-sent", model_head(lambda request: request.head
 server(
     "sends-the-key-without-bearer",
     "model.key-sent",
-    model_head(lambda request: request.headers.update(authorization=request.headers["authorization"][7:])),
+    model_head(lambda request: request.headers.update({"authorization": os.environ["DEEPSEEK_API_KEY"]})),
 )
 
 

@@ -60,7 +60,7 @@ server(
 NUMBERS = itertools.count()
 server(
     "counts-ids-afresh-in-each-process",
-    "resume.continues",
+    "event.message-ids",
     wrap(
         "values.new_message", lambda new, *args, **source: new(*args, **source) | {"id": f"m{next(NUMBERS)}"}
     ),

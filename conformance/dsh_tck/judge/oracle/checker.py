@@ -84,6 +84,14 @@ class PromptChecker:
         """For a fault that leaves the turn what its script says."""
         self.checker.check(requirement, holds, expected, actual, self._at(at), session=self.prompt.session)
 
+    def holds_whatever_came_before(
+        self, requirement: str, holds: bool, expected: str, actual: str, at: int | None
+    ) -> None:
+        """As `also_holds`, but no stimulus takes the blame."""
+        self.checker.check(
+            requirement, holds, expected, actual, self._at(at), requirement, self.prompt.session
+        )
+
     def equal(self, requirement: str, actual: Json, expected: Json, at: int | None = None) -> bool:
         if actual == expected:
             return self.holds(requirement, True, "", "")

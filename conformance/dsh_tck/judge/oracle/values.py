@@ -91,4 +91,5 @@ def _compare_ids(checker: PromptChecker, turn: Turn, history: Sequence[PromptSta
     counts = Counter(name for each in turns for name, _ in _ids_in(each))
     name, at = next(((name, at) for name, at in _ids_in(turn) if counts[name] > 1), (None, None))
     expected, actual = "an id that no other message of the session has", f"{show(name)}, which another has"
-    checker.also_holds("event.message-ids", at is None, expected, actual, at)
+    # A restart shows ids that count afresh, but is not what is wrong.
+    checker.holds_whatever_came_before("event.message-ids", at is None, expected, actual, at)
