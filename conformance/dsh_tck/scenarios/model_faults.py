@@ -11,10 +11,10 @@ from dsh_tck.core.wire import show
 from dsh_tck.drive.driver import exercised, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.oracle.failures import CLOCK_TOLERANCE, STOPPED_EARLY
-from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.registry import LAST, scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once, let_time_pass
 
-SHORTEST_PAUSE = 0.025
+SHORTEST_PAUSE = 0.05
 RECOVERED = Reply("Recovered.")
 PARTIAL = ["Doomed words", " that break o"]
 FAILURE = ("model.failure-is-error", "model.failure-ends-turn")
@@ -109,19 +109,19 @@ async def faults_do_not_add_up(session: Session) -> None:
     await session.run(*(reply for step in (*steps, RECOVERED) for reply in (at_once(503), step)))
 
 
-@scenario("model.backs-off", process="exclusive", seconds=1)
+@scenario("model.backs-off", process="exclusive", seconds=LAST)
 async def pause_before_a_retry(server: Server) -> None:
     """Four attempts get 500, with no `Retry-After`. Only a burst of retries is waited for."""
     await server.prove_alive()
-    for _ in range(3):  # a busy machine can make a burst look slow
+    bursts = []
+    for _ in range(3):  # a busy machine can make one burst look slow, and chance can make one pause short
         gate = Gate()
         prompt = await server.session().send(replace(PASSING["500"], times=4), replace(RECOVERED, hold=gate))
-        await let_time_pass(0.3, unless=gate)
+        await let_time_pass(6 * SHORTEST_PAUSE, unless=gate)
         times = [server.driver.program.state.arrivals[exchange] for exchange in prompt.exchanges]
-        span = max(times, default=0) - min(times, default=0)
-        is_burst = len(times) > 3 and span < SHORTEST_PAUSE * (len(times) - 1)
-        actual = f"{len(times)} attempts in {span * 1000:.0f} ms"
-        expect_that("model.backs-off", not is_burst, "pauses between attempts", actual)
+        if len(times) > 3 and (span := times[-1] - times[0]) < SHORTEST_PAUSE * (len(times) - 1):
+            bursts.append(f"{len(times)} attempts in {span * 1000:.0f} ms")
+    expect_that("model.backs-off", len(bursts) < 2, "pauses between attempts", ", and ".join(bursts))
 
 
 @scenario("model.{}", "model.stopped-early", each={name: name for name in STOPPED_EARLY}, seconds=1)

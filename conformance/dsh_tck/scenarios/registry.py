@@ -9,6 +9,8 @@ from dsh_spec import Spec
 from dsh_tck.judge.outcome import Outcome, Status
 
 Process = Literal["shared", "exclusive", "uninitialized", "unstarted", "headless"]
+LAST = -1
+"""As `seconds`: it starts when the machine is least busy."""
 Body = TypeVar("Body", bound=Callable[..., Awaitable[None]])
 
 

@@ -68,6 +68,8 @@ class Wire:
         frames = [Frame(json.loads(line), self)]
         if frames[0].event:
             session, own_seq = frames[0].session, frames[0].event["seq"]
+            if session not in self.next_own_seq:  # room for the events that an earlier process added
+                self.next_seq[session] = 99 * own_seq
             self.next_seq[session] += own_seq - self.next_own_seq[session]  # the server's own jumps stay
             self.next_own_seq[session] = own_seq + 1
             frames[0].event["seq"] = None
