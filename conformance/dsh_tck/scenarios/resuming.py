@@ -67,7 +67,10 @@ async def stored_and_resumed(session: Session) -> Session:
 async def run_turns_of_each_kind(session: Session) -> PromptState:
     """Returns the last, whose model request holds all the others."""
     call = replace(UNKNOWN_TOOL, id="call_stored")
-    texts = [f"Case {MARKER}: é 中 🙂 \u2028 " + "0123456789abcde " * 5000, "A second block."]
+    texts = [
+        f"Case {MARKER}: é 中 🙂 \u2028 50% done, %s $& <a> \\n\t" + "0123456789abcde " * 5000,
+        "A second block.",
+    ]
     await session.run(Reply("Looking.", "A thought.", [call]), Reply("One.\nLine \u2028 two."), text=texts)
     await session.run(Reply(["Doomed words", " that break o"], fault="truncate"), DONE)
     await session.run(Reply("Cut o", calls=[replace(call, id="call_not_run")], length=True))

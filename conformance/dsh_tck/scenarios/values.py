@@ -8,7 +8,7 @@ from dsh_tck.core.wire import member, show, whole
 from dsh_tck.drive.driver import Untested, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, hold_turn, let_time_pass
+from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, hold_tool, hold_turn, let_time_pass
 
 HELD_MILLISECONDS = 1000
 CLOCK_TOLERANCE_SECONDS = 600
@@ -46,6 +46,12 @@ def time_of(server: Server, at: int) -> int:
     return stamp
 
 
+def expect_time_between(server: Server, turn_at: int, at: int, event_type: str) -> None:
+    passed = time_of(server, at) - time_of(server, turn_at)
+    expected = f"{event_type} at least {HELD_MILLISECONDS} ms after turn/start"
+    expect_that("event.time", passed >= HELD_MILLISECONDS, expected, f"{passed} ms", at)
+
+
 @scenario("event.time", seconds=1)
 async def time_moves_on(session: Session) -> None:
     """The model holds its reply for more than a second."""
@@ -54,9 +60,20 @@ async def time_moves_on(session: Session) -> None:
     await session.settled()
     if prompt.turn is None or (ended_at := prompt.turn.ended_at) is None:
         raise Untested("the turn did not end")
-    start, end = (time_of(session.server, at) for at in (prompt.turn.at, ended_at))
-    expected = f"turn/end at least {HELD_MILLISECONDS} ms after turn/start"
-    expect_that("event.time", end - start >= HELD_MILLISECONDS, expected, f"{end - start} ms", ended_at)
-    offset = end / 1000 - time.time()
+    for message in prompt.turn.messages:
+        expect_time_between(session.server, prompt.turn.at, message.at, "assistant/message")
+    expect_time_between(session.server, prompt.turn.at, ended_at, "turn/end")
+    offset = time_of(session.server, ended_at) / 1000 - time.time()
     is_now = abs(offset) < CLOCK_TOLERANCE_SECONDS
     expect_that("event.time", is_now, "the time of this machine", f"{offset:+.0f} s from it", ended_at)
+
+
+@scenario("event.time-of-a-result", "event.time", needs="shell", seconds=1)
+async def time_moves_on_during_a_command(session: Session) -> None:
+    """A command runs for more than a second."""
+    command = await hold_tool(session)
+    await let_time_pass(HELD_MILLISECONDS / 1000 + 0.1)
+    command.release()
+    for turn in (await session.settled()).turns:
+        if result := turn.tools[0].result if turn.tools else None:
+            expect_time_between(session.server, turn.at, result.at, "tool/result")
