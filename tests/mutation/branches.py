@@ -1,4 +1,4 @@
-"""Lists the branches of the reference's protocol code that the suite never takes."""
+"""Which lines and branches of the reference's protocol code the suite runs."""
 
 import json
 import subprocess
@@ -13,32 +13,48 @@ SETTINGS = "[run]\nbranch = true\nparallel = true\npatch = _exit\nsource = dsh_r
 COVERAGE = [sys.executable, "-m", "coverage"]
 
 
-def measure(folder):
-    """A process that the suite kills saves nothing, so what only those run counts as never run."""
-    (folder / ".coveragerc").write_text(SETTINGS)
-    (folder / "dsh_reference").symlink_to(source.REFERENCE)
-    for revision in source.REVISIONS:
+def _measure(revision):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / ".coveragerc").write_text(SETTINGS)
+        (folder / "dsh_reference").symlink_to(source.REFERENCE)
         server = [*COVERAGE, "run", "-m", "dsh_reference", "--revision", revision]
-        subprocess.run(
-            [*KIT, "run", "--timeout=60", "--", *server], cwd=folder, check=True, capture_output=True
-        )
-    for command in ("combine", "json"):
-        subprocess.run([*COVERAGE, command, "-q"], cwd=folder, check=True)
-    files = json.loads((folder / "coverage.json").read_text())["files"]
+        suite = [*KIT, "run", "--strict", "--timeout=60", "--", *server]
+        for command in (suite, [*COVERAGE, "combine"], [*COVERAGE, "json"]):
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+            if done.returncode:
+                sys.exit(f"The unaltered reference fails, so a mutant would show nothing:\n{done.stdout}")
+        files = json.loads((folder / "coverage.json").read_text())["files"]
     return {Path(name).stem: data for name, data in files.items()}
 
 
-def report():
-    with tempfile.TemporaryDirectory() as folder:
-        files = measure(Path(folder))
-    taken = total = unexplained = 0
-    for module in source.PROTOCOL_MODULES:
-        summary, lines = files[module]["summary"], source.source_of(module).splitlines()
-        taken, total = taken + summary["covered_branches"], total + summary["num_branches"]
-        for line in sorted({start for start, _ in files[module]["missing_branches"]}):
-            reason = source.reason_for(module, line)
-            unexplained += not reason
-            print(f"{source.definition_at(module, line)}:{line}  {lines[line - 1].strip()}")
-            print(f"    {reason or 'UNEXPLAINED'}")
-    print(f"{taken} of {total} branches are taken. {unexplained} lines have no reason in survivors.toml.")
-    return int(unexplained > 0)
+class Coverage:
+    """A process that the suite kills saves nothing, so what only those run counts as never run."""
+
+    def __init__(self):
+        self._by_revision = {revision: _measure(revision) for revision in source.REVISIONS}
+
+    def revision_that_runs(self, module, line):
+        start = source.start_of_statement(module, line)
+        runs = (
+            name for name, files in self._by_revision.items() if start not in files[module]["missing_lines"]
+        )
+        return next(runs, None)
+
+    def report(self):
+        """Prints each branch that no revision takes, and returns how many of them have no reason."""
+        total = missed = unexplained = 0
+        for module in source.PROTOCOL_MODULES:
+            files = [files[module] for files in self._by_revision.values()]
+            branches = set.intersection(*({*map(tuple, file["missing_branches"])} for file in files))
+            total, missed = total + files[0]["summary"]["num_branches"], missed + len(branches)
+            for line in sorted({start for start, _ in branches}):
+                reason = source.reason_for(module, line)
+                unexplained += not reason
+                text = source.source_of(module).splitlines()[line - 1].strip()
+                print(f"{source.definition_at(module, line)}:{line}  {text}\n    {reason or 'UNEXPLAINED'}")
+        print(
+            f"{total - missed} of {total} branches are taken; {unexplained} lines have no reason.\n",
+            flush=True,
+        )
+        return unexplained

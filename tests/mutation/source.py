@@ -11,8 +11,8 @@ PROTOCOL_MODULES = (
     *("server", "session", "stdio", "store", "tools"),
 )
 """The others hold the command line, the settings, the sandbox, and the habits of HTTP and of endpoints."""
-REVISIONS = ("0.2.1", "0.1.0", "0.1.2")
-"""0.1.5 does nothing that neither of its neighbours does."""
+REVISIONS = ("0.2.1", "0.1.0")
+"""Those between run no code that neither of these does."""
 REASONS = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())["survivor"]
 
 
@@ -26,6 +26,11 @@ def definition_at(module, line):
     definitions = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
     nodes = (node for node in ast.walk(ast.parse(source_of(module))) if isinstance(node, definitions))
     return ".".join([module, *(node.name for node in nodes if node.lineno <= line <= node.end_lineno)])
+
+
+def start_of_statement(module, line):
+    statements = (node for node in ast.walk(ast.parse(source_of(module))) if isinstance(node, ast.stmt))
+    return max((node.lineno for node in statements if node.lineno <= line <= node.end_lineno), default=line)
 
 
 def reason_for(module, line):
