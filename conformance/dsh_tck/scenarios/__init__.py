@@ -13,6 +13,7 @@ MODULES = (
     "queueing",
     "sessions",
     "storage",
+    "damaged_logs",
     "streaming",
     "values",
     "tools",

@@ -4,7 +4,9 @@ import json
 
 from dsh_fake_llm import Reply, Status, ToolCall
 from dsh_tck.core.prompt import MARKER, PLAIN_TEXT
-from dsh_tck.drive.driver import exercised
+from dsh_tck.core.transcript import frames_in
+from dsh_tck.core.wire import member
+from dsh_tck.drive.driver import exercised, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import DONE, hold_turn, queue
@@ -132,13 +134,25 @@ async def same_frame_spelled_otherwise(session: Session) -> None:
     await session.settled()
 
 
-@scenario("framing.survives-{}", process="exclusive", each={kind: kind for kind in JUNK})
+@scenario(
+    "framing.survives-{}",
+    "framing.survives-{}",
+    "rpc.unreadable-code",
+    process="exclusive",
+    each={kind: kind for kind in JUNK},
+)
 async def junk_lines(server: Server, kind: str) -> None:
     """Sends lines of the kind {}, and then a valid request."""
     server.stimulus(f"framing.survives-{kind}")
     for line in JUNK[kind]:
         server.write(line + b"\n")
     await server.prove_alive()
+    exercised("rpc.unreadable-code")  # silence is as good
+    for at, frame in frames_in(server.driver.judge.entries):
+        if frame.get("id") is None and type(code := member(frame, "error", "code")) is int:
+            expect_that(
+                "rpc.unreadable-code", code in (-32700, -32600), "-32700 or -32600", f"code {code}", at
+            )
 
 
 @scenario("framing.junk-in-mid-turn", "framing.survives-not-json", process="exclusive")

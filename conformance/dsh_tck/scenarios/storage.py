@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from dsh_fake_llm import Reply
-from dsh_tck.core.wire import parse_or_none, show
+from dsh_tck.core.transcript import ForSession
+from dsh_tck.core.wire import show
 from dsh_tck.drive.driver import Skipped, Stopped, exercised, expect_that
 from dsh_tck.drive.sandbox import Launch
 from dsh_tck.drive.server import Server, Session
@@ -25,10 +25,10 @@ from dsh_tck.scenarios.resuming import (
 )
 from dsh_tck.scenarios.verifiers import (
     DONE,
-    expect_accepted,
     has_completed,
     hold_turn,
     let_time_pass,
+    queue,
     start_again,
     was_told,
 )
@@ -144,41 +144,24 @@ async def prompts_alone_continue_a_session(server: Server) -> None:
     expect_numbers_go_on("session.continues-whole", third, fourth)
 
 
-def tear_last_line(log: Path) -> bool:
-    """Adds half a line, if each line of the file is a JSON object."""
-    lines = log.read_bytes().splitlines(keepends=True)
-    if len(lines) < 3 or not all(line.endswith(b"}\n") and parse_or_none(line) for line in lines):
-        return False
-    with suppress(PermissionError), log.open("ab") as file:  # a container may own it
-        return bool(file.write(lines[-1][: len(lines[-1]) // 2]))
-    return False
-
-
-@scenario("session.torn-log", process="exclusive", seconds=2)
-async def last_line_is_cut_short(server: Server) -> None:
-    """If a session is stored as lines of JSON, adds half a line, and goes on with it in two processes."""
-    probe, session = server.session(), server.session()
-    first, stored = await probe.run(Reply("Stored.")), await session.run(Reply("Stored too."))
-    await server.clean_up()
-    exercised("session.torn-log")
-    logs = set(server.sandbox.files_with(stored.prompt.key)) - set(
-        server.sandbox.files_with(first.prompt.key)
-    )
-    if not [log for log in logs if tear_last_line(log)]:
-        return
-    for count in (1, 2):
-        await start_again(server)
-        if can_resume(server):
-            await reopen(server, probe.id, "resume.continues", "stored")
-        elif not await continues_stored_ids(probe, first):
-            return
-        server.stimulus("session.torn-log", excuse="session.torn-log")
-        if can_resume(server):
-            call = await server.call("session/resume", {"sessionId": session.id})
-            if not expect_accepted("session.torn-log", call, "a session whose log ends in half a line"):
-                return
-        await server.session(session.id, "resumed").run(Reply(f"After restart {count}."))
-        await server.clean_up()
+@scenario("session.stored-id-with-a-queue", "session.stored-id", process="exclusive", seconds=2)
+async def id_with_a_stored_queue(session: Session) -> None:
+    """Kills the process with a prompt in the queue, and prompts that id in a new one."""
+    server = session.server
+    await hold_turn(session)
+    await queue(session, Reply("The queued prompt."))
+    queued = session.unsettled[-1]
+    await let_time_pass(TIME_TO_STORE)
+    await start_again(server)
+    server.stimulus("session.stored-id")
+    again = server.session(session.id, "stored")
+    carried = again.expect_prompt(queued.prompt)
+    again.withdraw(carried)  # whether it runs is free
+    latest = await again.send(Reply("Continued."))
+    await server.driver.wait(ForSession(again.id, until_idle=True))
+    if not carried.exchanges and has_completed(latest):
+        await again.settled()
+    await server.prove_alive()
 
 
 async def run_if_taken(server: Server, ids: Sequence[str], excuse: str) -> list[PromptState]:

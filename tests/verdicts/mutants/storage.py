@@ -95,3 +95,13 @@ server(
     "session.makes-its-folders",
     before("store.Log.__init__", lambda log, root, session_id: os.stat(root)),
 )
+
+
+def die_of_a_bad_line(replay, log, apply):
+    try:
+        return replay(log, apply)
+    except ValueError:
+        os._exit(1)
+
+
+server("dies-of-a-damaged-log", "session.damaged-log", wrap("store.Log._replay", die_of_a_bad_line))

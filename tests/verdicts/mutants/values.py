@@ -136,3 +136,8 @@ server(
     revision="0.1.5",
 )
 server("leaves-an-idle-parent-asleep", "subagent.wakes-parent", background_children(wakes=False))
+server(
+    "takes-junk-for-its-own-fault",
+    "rpc.unreadable-code",
+    change("*", lambda f: f.error.update(code=-32603), lambda f: f.error and f.raw["id"] is None),
+)
