@@ -34,7 +34,8 @@ def first_failure(folder, revision, selection):
     kit = subprocess.run([*KIT, "run", *options, "--", *command], cwd=folder, capture_output=True, text=True)
     if kit.returncode not in (0, 1):
         raise RuntimeError(kit.stdout + kit.stderr)
-    return next(iter(json.loads(report.read_text())["fix_first"]), None)
+    verdict = json.loads(report.read_text())
+    return next(iter(verdict["fix_first"] or verdict["objections"]), None)
 
 
 def noticed_as(coverage, mutant):
@@ -44,6 +45,7 @@ def noticed_as(coverage, mutant):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)  # `python -m` finds the altered copy, since it is in the current directory
         copy = shutil.copytree(source.REFERENCE, folder / "dsh_reference", ignore=lambda *_: ["__pycache__"])
+        (folder / "dsh-tck.toml").write_text('capabilities = ["shell", "subagent"]')
         (copy / f"{mutant.module}.py").write_text(mutant.code)
         return next(filter(None, (first_failure(folder, revision, stage) for stage in STAGES)), None)
 

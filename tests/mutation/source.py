@@ -21,15 +21,19 @@ def source_of(module):
     return (REFERENCE / f"{module}.py").read_text()
 
 
+@cache
+def _nodes_of(module, kinds):
+    return [node for node in ast.walk(ast.parse(source_of(module))) if isinstance(node, kinds)]
+
+
 def definition_at(module, line):
     """Such as `agent.Turn.run`."""
-    definitions = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
-    nodes = (node for node in ast.walk(ast.parse(source_of(module))) if isinstance(node, definitions))
+    nodes = _nodes_of(module, (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef))
     return ".".join([module, *(node.name for node in nodes if node.lineno <= line <= node.end_lineno)])
 
 
 def start_of_statement(module, line):
-    statements = (node for node in ast.walk(ast.parse(source_of(module))) if isinstance(node, ast.stmt))
+    statements = _nodes_of(module, ast.stmt)
     return max((node.lineno for node in statements if node.lineno <= line <= node.end_lineno), default=line)
 
 
