@@ -102,7 +102,8 @@ async def test_both_read_how_a_reply_stops(fake, chat, messages, reply, finish_r
 
 
 @pytest.mark.parametrize(
-    ("fault", "text"), [(Status(401, "No", echo_key=True), r"No \(API key: k\)"), ("error-event", "scripted")]
+    ("fault", "text"),
+    [(Status(401, "No", echo_key=True), r"No \(API key: k; header: Bearer k\)"), ("error-event", "scripted")],
 )
 async def test_both_raise_errors(fake, chat, messages, fault, text):
     fake.add(Script(PROMPT, [Reply("a", fault=fault)]))

@@ -38,7 +38,7 @@ def test_no_baseline_is_written_for_a_server_that_runs_no_turn(run, tmp_path, se
 def test_such_a_baseline_that_was_written_earlier_is_never_green(run):
     output = run("--baseline", FROZEN / "cannot-start.toml", "--", "false", exits=1)
     assert "a gate would watch next to nothing" in output
-    assert "0 new, 0 stale" in output.splitlines()[-1]
+    assert "0 stale, 133 known; 1 objection" in output.splitlines()[-1]  # later requirements are new
 
 
 def test_an_update_that_lacks_a_capability_drops_no_entry(run, known):

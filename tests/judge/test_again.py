@@ -84,8 +84,9 @@ def test_version_1_still_opens(checked):
 
 
 def test_the_file_of_version_1_has_every_kind_of_entry():
-    """A kind that is added later needs a second file, not a change to this one."""
-    _, transcripts = parse(VERSION_1)
+    """A kind that is added later needs a further file, not a change to these."""
+    later = Path(__file__).with_name("version-1-later-kinds.transcript").read_bytes()
+    transcripts = [*parse(VERSION_1)[1], *parse(later)[1]]
     happenings = [entry.what for transcript in transcripts for entry in transcript.entries]
     assert {type(what) for what in happenings} == set(get_args(seen.Happening))
     assert {type(what.wait) for what in happenings if hasattr(what, "wait")} == set(get_args(seen.Wait))

@@ -170,7 +170,7 @@ def test_a_finding_leaves_passed_what_still_holds_behind_it():
     name = "right/0.1.0-server/tool.shell"
     statuses = judged_with(name, last(name, "reply another stop"))
     assert with_status("fail", statuses) == {"turn.max-tokens"}
-    assert with_status("untested", statuses) == set()
+    assert with_status("untested", statuses) == {"message.chunks-agree"}  # the finish chunk is wrong too
 
 
 def test_a_broken_should_leaves_nothing_untested():

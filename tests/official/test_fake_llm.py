@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from dsh_tck.scenarios.prompts import PIXEL
+from dsh_tck.scenarios.verifiers import IMAGES
 from tests.kit import KIT
 from tests.official import releases
 
@@ -55,7 +55,7 @@ def test_only_the_prompt_that_the_script_lacks_is_a_problem(llm, tmp_path, relea
         send("initialize", cwd=str(tmp_path), provider="deepseek-official", model="deepseek-flash")
         assert "result" in next(frame for frame in frames if "id" in frame)
         assert outcome("parent", "Delegate") == "completed"
-        assert outcome("s", "Ping", {"type": "image", "data": PIXEL, "mimeType": "image/png"}) == "completed"
+        assert outcome("s", "Ping", IMAGES[0]) == "completed"
         assert outcome("s", "Other") == "error"
         errors = server.communicate(timeout=120)[1]
     (problem,) = (line for line in errors.splitlines() if line.startswith("dsh-tck llm"))

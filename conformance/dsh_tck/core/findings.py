@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 Symptom = Literal["wrong", "missing", "fatal", "gap", "damaged-line"]
-"""`missing`: waited for in vain. `fatal`: a hang, crash or flood that ended the scenario.
+"""`missing`: waited for in vain, or of a turn that has no end.
 
+`fatal`: a hang, crash or flood that ended the scenario.
 `gap` in `seq` and `damaged-line` may mean that frames were lost.
 """
 

@@ -21,6 +21,7 @@ _VALUES = (_CHUNKS, _CALLS, _MIRROR, "message.source", "message.usage", "event.m
 
 EXPLAINS: Mapping[str, tuple[str, ...]] = {
     "rpc.stays-alive": ("framing.stdout-newline", "framing.stdout-json"),
+    "framing.stdout-utf8": ("model.error-details",),
     "rpc.answered": ("prompt.returns-at-once",),
     "event.shape": _VALUES,
     "message.text": (*_ADDING_UP, _CHUNKS, _CALLS),
@@ -184,9 +185,7 @@ class _Evidence:
             return replace(finding, stimulus=_JOINED)
         loss = self._loss(outcome) if name in NEEDS_EVERY_FRAME else None
         # Some losses leave no trace in their own scenario: a session's last frames, and those with no seq.
-        is_absence = name in _UNNUMBERED or any(
-            other.symptom != "wrong" and other.session == finding.session for other in outcome.findings
-        )
+        is_absence = finding.symptom != "wrong" or name in _UNNUMBERED
         may_be_lost = (name in NEEDS_EVERY_FRAME and is_absence) or finding.needs_company
         if may_be_lost and not self._always_loses and name not in self._in_every_turn:
             loss = self._first_loss or loss

@@ -89,7 +89,9 @@ server(
     twice("text-delta", lambda f: f.seen["text-delta"] == 1),
 )
 server(
-    "buffers-deltas", "message.streams-live", delay("text-delta, reasoning-delta", until="block-end, finish")
+    "buffers-deltas",
+    "message.streams-live",
+    delay("text-delta, reasoning-delta", until="block-end, finish", ahead=True),
 )
 server(
     "loses-a-packed-delta",
@@ -275,12 +277,12 @@ server("ends-with-an-empty-message", "message.text", after_reply(add_an_empty_me
 server(
     "buffers-reasoning",
     "message.streams-live",
-    delay("reasoning-delta", until="block-start, block-end, finish"),
+    delay("reasoning-delta", until="block-start, block-end, finish", ahead=True),
 )
 server(
     "buffers-later-steps",
     "message.streams-live",
-    delay("text-delta", "block-end, finish", lambda f: f.data["step"] > 1),
+    delay("text-delta", "block-end, finish", lambda f: f.data["step"] > 1, ahead=True),
 )
 
 

@@ -122,15 +122,16 @@ def twice(kinds, when=always):
     return replace(kinds, lambda frame: [frame.copy(), frame], when)
 
 
-def delay(kinds, until, when=always):
-    """Holds frames back until just after the next frame of their session that is of another kind."""
+def delay(kinds, until, when=always, *, ahead=False):
+    """Holds frames back until just after, or `ahead` of, the next frame of their session of another kind."""
     held = defaultdict(list)
 
     def apply(frame):
         if frame.is_a(kinds) and when(frame):
             held[frame.session].append(frame)
             return []
-        return [frame, *held.pop(frame.session, ())] if frame.is_a(until) else [frame]
+        released = held.pop(frame.session, []) if frame.is_a(until) else []
+        return [*released, frame] if ahead else [frame, *released]
 
     return _adding(apply)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from dsh_tck.core.findings import Finding
+from dsh_tck.core.findings import Finding, Symptom
 from dsh_tck.core.wire import Json, contrast
 from dsh_tck.judge.scenario import ScenarioState
 from dsh_tck.judge.state import ProcessState, PromptState
@@ -28,6 +28,7 @@ class Checker:
         at: int | None = None,
         stimulus: str | None = None,
         session: str | None = None,
+        symptom: Symptom = "wrong",
     ) -> bool:
         if self.is_aside:
             if not holds:
@@ -36,7 +37,7 @@ class Checker:
         self.scenario.exercised.add(requirement)
         if not holds:
             at, number = self.now if at is None else at, self.process.number
-            finding = Finding(requirement, expected, actual, at, session, process=number, stimulus=stimulus)
+            finding = Finding(requirement, expected, actual, at, session, symptom, number, stimulus)
             self.scenario.findings.append(self.scenario.under_stimulus(finding))
         return holds
 
@@ -74,8 +75,11 @@ class PromptChecker:
     ) -> bool:
         self.prompt.is_sound &= holds or self.checker.is_aside
         stimulus = self._excuse or stimulus
+        # What a turn with no end lacks may have been lost along with that end.
+        turn = self.prompt.turn
+        symptom: Symptom = "missing" if turn is not None and turn.ended_at is None else "wrong"
         return self.checker.check(
-            requirement, holds, expected, actual, self._at(at), stimulus, self.prompt.session
+            requirement, holds, expected, actual, self._at(at), stimulus, self.prompt.session, symptom
         )
 
     def also_holds(

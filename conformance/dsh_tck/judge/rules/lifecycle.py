@@ -8,6 +8,7 @@ the right one or the one that the server announced, so one miscount is one findi
 from collections.abc import Callable
 from typing import Protocol
 
+from dsh_tck.core.findings import Symptom
 from dsh_tck.core.wire import Frame, member, string, whole
 from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.records import Turn
@@ -18,7 +19,9 @@ IDLE_RULES = ("status.alternates", "status.idle-after-turn-end", "status.idle-at
 
 
 class Report(Protocol):
-    def __call__(self, requirement: str, expected: str, actual: str, at: int | None = None) -> None: ...
+    def __call__(
+        self, requirement: str, expected: str, actual: str, at: int | None = None, symptom: Symptom = "wrong"
+    ) -> None: ...
 
 
 class Counter:
@@ -204,4 +207,5 @@ class Lifecycle:
 
     def finish(self) -> None:
         if self.turn is not None and self.turn.idle_at is not None:
-            self._report("turn.closed", "turn/end before this idle", "no turn/end", self.turn.idle_at)
+            expected = "turn/end before this idle"
+            self._report("turn.closed", expected, "no turn/end", self.turn.idle_at, "missing")
