@@ -60,6 +60,8 @@ class Driver:
         """Each sees a script, a child's too, before it goes to the fake."""
         self.round_trip: Callable[[], Wait | None] = lambda: None
         """Sends a request that shows whether a shared process still answers."""
+        self.patience = 1
+        """How many timeouts of silence count as a hang, in a scenario whose work is slow on some servers."""
         self._gates: list[Gate] = []
         self._changed = anyio.Event()
         self.record(began)
@@ -156,7 +158,7 @@ class Driver:
 
     def _deadline(self, lack: Missing, started: float, within: float | None) -> tuple[float, str]:
         is_known = self.has_hung_before(lack)
-        seconds = self.grace if is_known else within or self.context.target.timeout
+        seconds = self.grace if is_known else within or self.context.target.timeout * self.patience
         as_before = ", as in an earlier scenario" if is_known else ""
         if within is not None:
             return started + seconds, f"not within {seconds:g} s{as_before}"

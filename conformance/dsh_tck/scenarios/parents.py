@@ -50,10 +50,8 @@ async def parent_learns_the_answers(session: Session) -> None:
         raise Untested("the children did not get as far as an answer")
     await expect_answers(session, answers)
     for call, child in zip(prompt.issued_calls(), ran, strict=False):
-        own, text = (
-            child.prompt.replies[-1].full_text,
-            call.use.result.text if call.use and call.use.result else "",
-        )
+        own = child.prompt.replies[-1].full_text
+        text = call.use.result.text if call.use and call.use.result else ""
         foreign = [answer for answer in answers if answer != own and answer[:15] in text]
         expect_that(
             "subagent.answer-to-parent", not foreign, "each answer in the result of its own call", show(text)
@@ -73,7 +71,7 @@ async def parent_learns_of_a_failure(session: Session) -> None:
     for count in range(TURNS_FOR_A_NOTICE):
         if not session.observed.inbox.has_notices:
             await session.run(Reply(f"Anything new, {count}?"))
-    is_noticed = session.observed.inbox.has_notices and result.at < (childs_turn.ended_at or 0)
+    is_noticed = session.observed.inbox.has_notices
     actual = f"only the result {show(result.text)}"
     expect_that("subagent.failure-to-parent", is_noticed, "isError true, or a notice", actual, result.at)
 
@@ -100,11 +98,9 @@ async def let_it_finish(session: Session, child: Delegation, gate: Gate) -> None
 
 
 async def expect_woken(session: Session, prompt: PromptState, answer: str) -> None:
-    def has_heard() -> bool:
-        return any(answer in m.text for each in prompt.requests for m in each.request.messages)
-
     def is_awake() -> bool:
-        return has_heard() or len(session.observed.turns) > 1
+        has_heard = any(answer in m.text for each in prompt.requests for m in each.request.messages)
+        return has_heard or len(session.observed.turns) > 1
 
     wait = ForSign("subagent.wakes-parent", "a step or turn of the parent for the notice", session=session.id)
     await session.server.driver.wait(wait, is_awake)

@@ -26,6 +26,7 @@ from dsh_tck.scenarios.verifiers import (
 
 TIME_TO_STORE = 1.0
 """A server may store on a timer."""
+NOT_RUN = "call_not_run"
 
 
 def can_resume(server: Server) -> bool:
@@ -73,7 +74,7 @@ async def run_turns_of_each_kind(session: Session) -> PromptState:
     ]
     await session.run(Reply("Looking.", "A thought.", [call]), Reply("One.\nLine \u2028 two."), text=texts)
     await session.run(Reply(["Doomed words", " that break o"], fault="truncate"), DONE)
-    await session.run(Reply("Cut o", calls=[replace(call, id="call_not_run")], length=True))
+    await session.run(Reply("Cut o", calls=[replace(call, id=NOT_RUN)], length=True))
     if "prompt.image" in session.server.spec.requirements:
         await session.send(Reply("Red dots."), more_blocks=IMAGES)
         await session.settled(leeway="failure")
@@ -100,8 +101,9 @@ def expect_same_history(requirement: str, before: PromptState, after: PromptStat
 
 
 def expect_paired(requirement: str, prompt: PromptState) -> None:
+    """What becomes of a call after a length stop has a requirement of its own."""
     for exchange in prompt.exchanges:
-        unpaired = pairing.unpaired(exchange.request.messages)
+        unpaired = [name for name in pairing.unpaired(exchange.request.messages) if name != NOT_RUN]
         expect_that(requirement, not unpaired, "a result for each call", f"none for {show(unpaired)}")
 
 

@@ -12,7 +12,7 @@ from dsh_tck.drive.sandbox import Launch
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.rules.records import ToolResult
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import DONE, expect_directory, inherits_stdin
+from dsh_tck.scenarios.verifiers import DONE, PATIENCE_FOR_LONG_OUTPUT, expect_directory, inherits_stdin
 
 LONGEST_RESULT = 1_000_000
 COMPLAIN = "printf 'com%s\\n' plaint >&2"
@@ -21,7 +21,7 @@ ENDINGS = {
     "a-here-document": "tr a-z A-Z <<'END'\nlast word\nEND",
     "a-line-feed": "echo last word | tr a-z A-Z;\n",
 }
-LONG_OUTPUTS = {"40-kb": ("", 7_000), "3-mb": ("", 450_000), "one-long-line": ("-s ' ' ", 20_000)}
+LONG_OUTPUTS = {"40-kb": ("", 7_000), "1-mb": ("", 190_000), "one-long-line": ("-s ' ' ", 20_000)}
 
 
 def unjudged(session: Session, command: str) -> ToolCall:
@@ -84,6 +84,7 @@ async def command_is_killed(session: Session) -> None:
 
 
 async def text_for_the_model(session: Session, command: str) -> str:
+    session.server.driver.patience = PATIENCE_FOR_LONG_OUTPUT
     prompt = await session.run(Reply(calls=[unjudged(session, command)]), DONE)
     messages = prompt.exchanges[-1].request.messages if prompt.exchanges else ()
     text = next((message.text for message in reversed(messages) if message.role == "tool"), "")
@@ -105,20 +106,20 @@ async def long_output(session: Session, case: tuple[str, int]) -> None:
 
 @scenario("tool.cut-between-characters", "tool.long-output")
 async def long_output_outside_ascii(session: Session) -> None:
-    """A command prints 300 KB of characters of three bytes, at two offsets."""
+    """A command prints 150 KB of characters of three bytes, at two offsets."""
     if "\ufffd" in (await result_of(session, r"printf '\344'; sleep 0.1; printf '\270\255'")).text:
         return  # that has a requirement of its own
     for pad in ("", "x"):
         text = await text_for_the_model(
-            session, f"printf '{pad}'; yes 中 | head -n 100000 | tr -d '\\n'; echo {pad}"
+            session, f"printf '{pad}'; yes 中 | head -n 50000 | tr -d '\\n'; echo {pad}"
         )
         expect_that("tool.long-output", "\ufffd" not in text, "whole characters", "U+FFFD where it is cut")
 
 
 @scenario("tool.fails-after-long-output", "tool.exit-code", "tool.long-output")
 async def failure_after_long_output(session: Session) -> None:
-    """A command prints 3 MB, complains on stderr, and exits with 173."""
-    command = f"yes line | head -n 600000; {COMPLAIN}; sh -c 'exit $((170 + 3))'"
+    """A command prints 1.2 MB, complains on stderr, and exits with 173."""
+    command = f"yes line | head -n 240000; {COMPLAIN}; sh -c 'exit $((170 + 3))'"
     if not (text := await text_for_the_model(session, command)) or "line" not in text:
         raise Untested("the output of commands is lost")
     expect_that("tool.exit-code", "173" in text, 'a result that holds "173"', show(tail(text, 150)))

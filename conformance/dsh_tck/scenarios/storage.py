@@ -34,16 +34,17 @@ from dsh_tck.scenarios.verifiers import (
 )
 
 LONG_ID = "l" * 70
+# The second of a pair is never odder than the first, so a server that takes the first has to take it.
 TWINS = {
     "latin": [
         ("éé", "èè"),
         ("a b", "a_b"),
         ("c:d", "c-d"),
-        ("e%20f", "e f"),
+        ("e f", "e%20f"),
         ("twin", "TWIN"),
         ("g.1", "g.2"),
         ("one/h", "two/h"),
-        ("k", "k "),
+        ("k ", "k"),
         (f"{LONG_ID}1", f"{LONG_ID}2"),
     ],
     "unicode": [("张三", "李四"), ("e\u0301", "é"), ("🙂", "🙁")],
@@ -86,10 +87,8 @@ async def id_from_an_earlier_process(session: Session) -> None:
     expect_that("session.stored-kept", is_kept, "the stored prompt still in a file", "it is gone")
     if can_resume(server) and not has_forgotten:
         await start_again(server)
-        third = await (await reopen(server, session.id, "session.stored-kept", "stored")).run(
-            Reply("Resumed.")
-        )
-        is_kept = was_told(third, first.prompt.key)
+        resumed = await reopen(server, session.id, "session.stored-kept", "stored")
+        is_kept = was_told(await resumed.run(Reply("Resumed.")), first.prompt.key)
         expect_that("session.stored-kept", is_kept, "the first turn in the history", "it is gone")
 
 
@@ -184,12 +183,9 @@ async def ids_collide_as_file_names(server: Server, twins: Sequence[tuple[str, s
         return
     await server.clean_up()
     await start_again(server)
-    server.stimulus("session.stored-apart")
     for (name, twin), first in taken:
         server.stimulus("session.stored-apart", f"a restart, with {show(name)} stored and {show(twin)} new")
-        session = server.session(twin)
-        prompt = await session.send(Reply(f"For {twin}."))
-        await session.settled()
+        prompt = await server.session(twin).run(Reply(f"For {twin}."))
         expected, actual = f"no history for {show(twin)}", f"that of {show(name)}"
         expect_that("session.stored-apart", not was_told(prompt, first.prompt.key), expected, actual)
     server.stimulus(excuse, excuse=excuse)

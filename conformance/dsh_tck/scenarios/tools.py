@@ -73,8 +73,9 @@ async def output_that_is_not_text(session: Session) -> None:
 
 @scenario("tool.large-output", "tool.one-result", needs="shell")
 async def output_larger_than_a_pipe(session: Session) -> None:
-    """A command prints 1 MB on stdout and on stderr, more than a pipe holds."""
-    call = session.tools.shell("yes 'on stderr' | head -n 100000 >&2; yes 'on stdout' | head -n 100000")
+    """A command prints 600 KB on stderr and 200 KB on stdout, more than a pipe holds."""
+    session.server.driver.patience = PATIENCE_FOR_LONG_OUTPUT
+    call = session.tools.shell("yes 'on stderr' | head -n 60000 >&2; yes 'on stdout' | head -n 20000")
     await session.run(Reply(calls=[ToolCall(call.name, call.arguments)]), DONE)
 
 

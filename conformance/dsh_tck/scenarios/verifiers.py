@@ -16,6 +16,8 @@ from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.judge.state import PromptState
 
 INVALID_PARAMS = -32602
+PATIENCE_FOR_LONG_OUTPUT = 3
+"""A shell on a pseudo-terminal takes many seconds for a megabyte."""
 UNKNOWN_TOOL = ToolCall("tck_no_such_tool", {"why": "Every server can run a step with this call."})
 DONE = Reply("Done.")
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAMAAAACCAIAAAASFvFNAAAAEElEQVR42mP4z8AAQQxwFgBB0gX7b/EWxwAAAABJRU5ErkJggg=="
