@@ -23,7 +23,7 @@ def test_a_release_is_detected_and_fails_only_its_known_defects(release, profile
     assert verdict.with_status("fail") == {*MATRIX["everywhere"], *expected.get("fails", ())}, verdict.output
     assert verdict.with_status("untested") == verdict.with_status("untested", "scenarios") == set()
     skipped = {scenario["reason"] for scenario in verdict.report["scenarios"] if scenario["status"] == "skip"}
-    assert skipped - set(expected.get("may_skip", ())) == set(expected.get("skips", ()))
+    assert skipped == set(expected.get("skips", ()))
 
 
 @pytest.mark.parametrize("release", [releases.param("0.2.1rc2")])

@@ -46,6 +46,24 @@ EXPLAINS: Mapping[str, tuple[str, ...]] = {
 }
 """Within one scenario, the findings that follow from another."""
 
+_RESULTS = ("tool.output", "tool.results-to-model")
+
+SPECIAL_CASE_OF: Mapping[str, tuple[str, ...]] = {
+    "tool.long-output": _RESULTS,
+    "tool.same-result": _RESULTS,
+    "tool.stderr": ("tool.output",),
+    "tool.exit-code": ("tool.output", "tool.nonzero-exit"),
+    "message.tool-calls": ("tool.call-announced", "model.failure-is-error"),
+    "prompt.inbox-mirror": ("prompt.receipt", "prompt.receipt-before-turn", "prompt.fifo"),
+    "event.message-ids": ("prompt.unique-id", "prompt.fifo"),
+    "model.valid-history": ("session.history", "session.isolation"),
+    "session.stored-apart": ("session.isolation", "session.case-sensitive"),
+    "subagent.answer-to-parent": ("session.history", *_RESULTS, "tool.same-result"),
+    "resume.repeatedly": ("resume.continues",),
+    "resume.after-kill": ("resume.continues",),
+}
+"""Across scenarios: what a server is bound to seem to break, once it breaks one of the plainer rules."""
+
 NEEDS_EVERY_FRAME = frozenset(
     {
         *("rpc.answered", "shutdown.answered", "event.seq-start", "event.seq-step"),
@@ -76,12 +94,25 @@ def weigh(
     merged = merge(outcomes)
     evidence = _Evidence(merged, others, requirements)
     weighed = gather_bystanders([evidence.weighed(outcome) for outcome in merged])
+    broken = {finding.requirement for outcome in weighed for finding in outcome.findings}
+    weighed = [_without_special_cases(outcome, broken) for outcome in weighed]
     return [_with_status(o) for o in weighed if o.id != SHARED_PROCESS or o.findings or o.consequences]
 
 
 def blames_a_stimulus(outcome: Outcome) -> set[str]:
     """The requirements whose findings a weighed outcome lays on a stimulus."""
     return {finding.found_as for finding in outcome.findings if finding.found_as != finding.requirement}
+
+
+def _without_special_cases(outcome: Outcome, broken: set[str]) -> Outcome:
+    standing, following = [], []
+    for finding in outcome.findings:
+        cause = next((name for name in SPECIAL_CASE_OF.get(finding.requirement, ()) if name in broken), None)
+        if cause is None:
+            standing.append(finding)
+        else:
+            following.append(replace(finding, cause=cause))
+    return replace(outcome, findings=standing, consequences=[*outcome.consequences, *following])
 
 
 def _with_status(outcome: Outcome) -> Outcome:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dsh_fake_llm import Gate, Reply, Status
 from dsh_tck.core.prompt import PLAIN_TEXT
-from dsh_tck.drive.driver import expect, expect_that
+from dsh_tck.drive.driver import Untested, expect, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once, hold_tool, hold_turn, queue
@@ -47,7 +47,11 @@ async def long_queue(session: Session) -> None:
 @scenario("queue.same-text", *QUEUE, "prompt.unique-id")
 async def equal_prompts_are_queued(session: Session) -> None:
     """Queues the very same prompt twice, and one of several blocks."""
+    earlier = [await session.run(Reply(answer)) for answer in ("One.", "Two.")]
+    if not all(prompt.is_sound for prompt in earlier):
+        raise Untested("only a true history tells equal prompts apart")
     await hold_turn(session)
+    session.server.stimulus("prompt.turn-each", "two equal prompts in the queue")
     for answer in ("Once.", "Twice."):
         await session.send(Reply(answer), text=f"Go on, {session.id}.")
     await session.send(Reply("Read."), text=[PLAIN_TEXT, "And a second block."])

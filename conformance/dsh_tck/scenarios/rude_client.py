@@ -38,7 +38,7 @@ async def reader_stalls(server: Server) -> None:
 async def shutdown_behind_a_backlog(session: Session) -> None:
     """Leaves a long reply unread, sends `shutdown`, and reads on only a moment later."""
     server, gate = session.server, Gate()
-    await session.run(Reply("Warmed up."))
+    await session.run(Reply("Warming up.", calls=[UNKNOWN_TOOL]), DONE)
     server.stimulus("shutdown.flushes")
     with server.driver.program.not_reading():
         await session.send(Reply(bulk("last", 500), calls=[UNKNOWN_TOOL]), Reply("Never sent.", hold=gate))

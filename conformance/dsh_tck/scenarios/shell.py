@@ -206,9 +206,10 @@ async def equal_calls_each_run(session: Session) -> None:
     """The very same command stands twice in one reply, and again in the next."""
     trace = session.server.new_directory("thrice") / "runs"
     call = session.tools.shell(f"echo ran >> {shlex.quote(str(trace))}")
-    await session.run(Reply(calls=[call, call]), Reply(calls=[call]), DONE)
-    runs = trace.read_text().count("ran") if trace.exists() else 3  # a container need not share the file
-    expect_that("tool.output", runs == 3, "three runs for three calls", f"{runs}")
+    prompt = await session.run(Reply(calls=[call, call]), Reply(calls=[call]), DONE)
+    if prompt.is_sound and trace.exists():  # a container need not share the file
+        runs = trace.read_text().count("ran")
+        expect_that("tool.output", runs == 3, "three runs for three calls", f"{runs}")
 
 
 @scenario(

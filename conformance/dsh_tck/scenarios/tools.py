@@ -13,6 +13,7 @@ from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import (
     DONE,
+    PATIENCE_FOR_LONG_OUTPUT,
     UNKNOWN_TOOL,
     at_once,
     has_completed,
@@ -229,7 +230,7 @@ async def call_id_is_repeated(session: Session, steps: int) -> None:
     shown = [re.findall("out-[ab]", use.result.text) for use in uses if use.result]
     messages = prompt.exchanges[-1].request.messages if uses and prompt.exchanges else ()
     sent = [re.findall("out-[ab]", message.text) for message in messages if message.role == "tool"]
-    if len(sent) == len(shown) == 2:
+    if len(sent) == len(shown) == 2 and any(sent):
         expect("tool.repeated-ids", sorted(sent), sorted(shown))
         is_own = not shown[0] or shown[0] != shown[1]
         expect_that("tool.repeated-ids", is_own, "the output of each command", f"{show(shown[0])} for both")

@@ -110,7 +110,7 @@ server("hides-tool-calls", "tool.call-announced", drop("tool/call, tool/result")
 
 
 def extend_call_ids(delta, earlier):
-    for call in delta.get("tool_calls", ()):
+    for call in delta.get("tool_calls") or ():
         if call.get("id"):
             call["id"] += "-x"
 
@@ -247,7 +247,7 @@ server(
 
 
 def forget_the_name(reply, call):
-    draft = reply._drafts.get(("call", call["index"]))
+    draft = reply._drafts.get(("call", call.get("index")))
     if draft and "name" in call["function"]:
         draft["name"] = ""
 
@@ -308,7 +308,8 @@ server("forgets-arguments", "tool.results-to-model", model_messages("assistant",
 
 def summarise_the_first_step(_, turn, prompts):
     if turn.session.step == 4:
-        turn.session.history[1:3] = [chat.assistant_entry(text_blocks("Step 0."))]
+        text = json.loads(turn.session.history[1])["content"] or "A summary."
+        turn.session.history[1:3] = [chat.assistant_entry(text_blocks(text))]
 
 
 server(

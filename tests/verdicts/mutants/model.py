@@ -142,8 +142,8 @@ server(
 
 
 def shorten_the_pause(response):
-    if seconds := response.headers.get("retry-after"):
-        response.headers["retry-after"] = str(min(float(seconds), 0.01))
+    if response.headers.get("retry-after", "0") != "0":
+        response.headers["retry-after"] = "0.01"
 
 
 server("ignores-retry-after", "model.retry-after", model_response(shorten_the_pause))

@@ -63,7 +63,11 @@ def _compare_prompt(checker: PromptChecker, history: Sequence[PromptState]) -> N
     prompt, texts = checker.prompt, checker.prompt.prompt.texts
     if (call := prompt.call) is not None:
         expected, actual = f"a result for the session {show(call.session)}", f"the error {show(call.error)}"
-        if not checker.holds("prompt.accepted", not prompt.refused, expected, actual, call.answered_at):
+        has_failed = any(earlier.turn and earlier.turn.outcome == "error" for earlier in history[-1:])
+        stimulus = "model.usable-after-failure" if has_failed else None
+        if not checker.holds(
+            "prompt.accepted", not prompt.refused, expected, actual, call.answered_at, stimulus
+        ):
             if not prompt.exchanges:
                 return
             checker = checker.aside()

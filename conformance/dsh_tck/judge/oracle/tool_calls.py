@@ -61,11 +61,16 @@ def were_announced(prompt: PromptState) -> bool:
     return all(call.use is not None and _oddity(call.exchange, ids) is None for call in calls)
 
 
+def _bad_call_in(exchange: ModelRequest) -> str | None:
+    """The requirement under which one of its calls has to give an error."""
+    verdicts = map(partial(_expected_result, exchange), exchange.reply.calls, exchange.calls)
+    return next((requirement for requirement, is_error in verdicts if is_error), None)
+
+
 def _report_early_end(checker: PromptChecker, exchange: ModelRequest, turn: Turn, oddity: str | None) -> None:
     """A bad call takes the blame, unless the server stops after good ones too, or has got past one."""
-    verdicts = map(partial(_expected_result, exchange), exchange.reply.calls, exchange.calls)
-    bad_call = next((requirement for requirement, is_error in verdicts if is_error), None)
-    stimulus = oddity or (bad_call if exchange.step == 1 else None)
+    earlier = (other for other in checker.prompt.delivered if other.step < exchange.step)
+    stimulus = oddity or (None if any(map(_bad_call_in, earlier)) else _bad_call_in(exchange))
     expected = "another model request, with the tool results"
     checker.holds("tool.results-to-model", False, expected, f"turn/end with {turn.ending}", stimulus=stimulus)
 
