@@ -58,7 +58,9 @@ SPECIAL_CASE_OF: Mapping[str, tuple[str, ...]] = {
     "event.message-ids": ("prompt.unique-id", "prompt.fifo"),
     "model.valid-history": ("session.history", "session.isolation"),
     "session.stored-apart": ("session.isolation", "session.case-sensitive"),
-    "subagent.answer-to-parent": ("session.history", *_RESULTS, "tool.same-result"),
+    "subagent.answer-to-parent": ("session.history", *_RESULTS, "tool.same-result", "subagent.last-message"),
+    "directory.child": ("directory.tools",),
+    "shutdown.starts-nothing": ("shutdown.exits", "exit.on-eof"),
     "resume.repeatedly": ("resume.continues",),
     "resume.after-kill": ("resume.continues",),
 }

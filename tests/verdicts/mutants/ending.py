@@ -106,7 +106,7 @@ async def hang_if_pausing(runtime):
 
 server(
     "sits-out-its-retries",
-    "shutdown.exits",
+    "shutdown.exits exit.on-eof",
     on_emit("llm/retry", note_a_long_pause),
     before_stop(hang_if_pausing),
 )
