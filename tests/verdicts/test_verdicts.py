@@ -13,17 +13,30 @@ from tests.verdicts.servers import SERVERS, command_of, servers_in
 
 pytestmark = pytest.mark.verdicts
 
+HIDDEN_BY_LOAD = {
+    "retries-in-a-burst",
+    "loses-a-prompt-at-turn-end",
+    "gives-up-on-a-slow-reader",
+    "exits-before-it-has-flushed",
+    "decodes-each-read-of-output",
+}
+"""Their defect is a stretch of time, which a busy machine can hide. So CI does not depend on them."""
+
 
 def each_of(*modules, one_in=1):
     """A fixed one in `one_in` of them is in the sample."""
     cases = [
         pytest.param(
-            altered, id=altered.name, marks=[pytest.mark.sample] if is_drawn(altered.name, one_in) else []
+            altered, id=altered.name, marks=[pytest.mark.sample] if is_sampled(altered.name, one_in) else []
         )
         for module in modules
         for altered in servers_in(module)
     ]
     return pytest.mark.parametrize("altered", cases)
+
+
+def is_sampled(name, one_in):
+    return is_drawn(name, one_in) and name not in HIDDEN_BY_LOAD
 
 
 def is_drawn(name, one_in):

@@ -113,9 +113,11 @@ async def faults_do_not_add_up(session: Session) -> None:
 async def pause_before_a_retry(server: Server) -> None:
     """Four attempts get 500, with no `Retry-After`. Only a burst of retries is waited for."""
     await server.prove_alive()
-    bursts = []
-    for _ in range(3):  # a busy machine can make one burst look slow, and chance can make one pause short
-        gate = Gate()
+    bursts: list[str] = []
+    gates: list[Gate] = []
+    # A busy machine can make a burst look slow, and chance can make pauses short.
+    while len(bursts) < 2 and len(gates) < (12 if any(gate.is_reached for gate in gates) else 3):
+        gates.append(gate := Gate())
         prompt = await server.session().send(replace(PASSING["500"], times=4), replace(RECOVERED, hold=gate))
         await let_time_pass(6 * SHORTEST_PAUSE, unless=gate)
         times = [server.driver.program.state.arrivals[exchange] for exchange in prompt.exchanges]

@@ -80,16 +80,16 @@ def _ids_in(turn: Turn) -> Iterator[tuple[str, int]]:
 
 
 def _compare_ids(checker: PromptChecker, turn: Turn, history: Sequence[PromptState]) -> None:
+    """A restart shows ids that count afresh, but is not what is wrong."""
     call = checker.prompt.call
     if call and isinstance(call.message_id, str) and turn.prompts and turn.prompts[0].id is not None:
         shown = turn.prompts[0]
         expected = f"user/message with the messageId {show(call.message_id)}"
-        checker.also_holds(
+        checker.holds_whatever_came_before(
             "event.message-ids", shown.id == call.message_id, expected, show(shown.id), shown.at
         )
     turns = dict.fromkeys([*(prompt.turn for prompt in history if prompt.turn), turn])
     counts = Counter(name for each in turns for name, _ in _ids_in(each))
     name, at = next(((name, at) for name, at in _ids_in(turn) if counts[name] > 1), (None, None))
     expected, actual = "an id that no other message of the session has", f"{show(name)}, which another has"
-    # A restart shows ids that count afresh, but is not what is wrong.
     checker.holds_whatever_came_before("event.message-ids", at is None, expected, actual, at)
