@@ -49,7 +49,6 @@ EXPLAINS: Mapping[str, tuple[str, ...]] = {
 _RESULTS = ("tool.output", "tool.results-to-model")
 
 SPECIAL_CASE_OF: Mapping[str, tuple[str, ...]] = {
-    **dict.fromkeys(_ADDING_UP, ("message.text",)),
     "tool.long-output": _RESULTS,
     "tool.same-result": _RESULTS,
     "tool.stderr": ("tool.output",),

@@ -38,7 +38,7 @@ async def reader_stalls(server: Server) -> None:
 async def shutdown_behind_a_backlog(session: Session) -> None:
     """Leaves a long reply unread, sends `shutdown`, and reads on only a moment later."""
     server, gate = session.server, Gate()
-    await session.run(Reply("Warming up.", calls=[UNKNOWN_TOOL]), DONE)
+    twin = await server.session().run(Reply("Warming up.", calls=[UNKNOWN_TOOL]), DONE)
     server.stimulus("shutdown.flushes")
     with server.driver.program.not_reading():
         await session.send(Reply(bulk("last", 500), calls=[UNKNOWN_TOOL]), Reply("Never sent.", hold=gate))
@@ -47,11 +47,9 @@ async def shutdown_behind_a_backlog(session: Session) -> None:
         server.request("shutdown")
         await let_time_pass(1.2)
     await server.exited_after_shutdown("backlog")
-    if has_made_the_message and server.exit_code is not None:
-        turns = session.observed.turns
-        has_arrived = len(turns) > 1 and bool(turns[1].messages)
-        if turns and turns[0].messages:
-            expect_that("shutdown.flushes", has_arrived, "the assistant/message of the first step", "none")
+    if has_made_the_message and server.exit_code is not None and twin.is_sound:
+        has_arrived = any(turn.messages for turn in session.observed.turns)
+        expect_that("shutdown.flushes", has_arrived, "the assistant/message of the first step", "none")
 
 
 @scenario(
