@@ -48,6 +48,8 @@ def stream(exchange: Exchange) -> Stream:
         finish = event(last_delta, _finish_reason(exchange)) + _event(envelope | {"choices": []} | usage)
     else:
         finish = event(last_delta, _finish_reason(exchange), **usage)
+    if "finish-twice" in spelling:
+        finish += event({}, "stop", **usage)
     return Stream(
         opening=opening,
         deltas=deltas,
@@ -95,7 +97,11 @@ def _text(text: str, spelling: Sequence[str]) -> dict[str, Any]:
 
 
 def _reasoning(text: str, spelling: Sequence[str]) -> dict[str, Any]:
-    return {"reasoning" if "reasoning-member" in spelling else "reasoning_content": text} if text else {}
+    if not text:
+        return {}
+    if "reasoning-twice" in spelling:
+        return {"reasoning": text, "reasoning_content": text}
+    return {"reasoning" if "reasoning-member" in spelling else "reasoning_content": text}
 
 
 def _all_call_deltas(exchange: Exchange) -> list[dict[str, Any]]:
@@ -119,12 +125,14 @@ def _place(index: int, spelling: Sequence[str]) -> dict[str, Any]:
 def _call_deltas(call: ToolCall, spelling: Sequence[str]) -> list[dict[str, Any]]:
     repeated = {"same": (call.id, call.name), "empty": ("", ""), "null": (None, None)}.get(call.repeat)
     pieces = call.argument_pieces
-    if "call-head-first" in spelling:
-        head = {"id": call.id, "type": "function", "function": {"name": call.name}}
+    if "name-in-pieces" in spelling:
+        head = [_call(call.id, call.name[:2], ""), {"function": {"name": call.name[2:]}}]
+    elif "call-head-first" in spelling:
+        head = [{"id": call.id, "type": "function", "function": {"name": call.name}}]
     else:
-        head = _call(call.id, call.name, pieces.pop(0))
+        head = [_call(call.id, call.name, pieces.pop(0))]
     later = (_call(*repeated, piece) if repeated else {"function": {"arguments": piece}} for piece in pieces)
-    return [head, *later]
+    return [*head, *later]
 
 
 def _finish_reason(exchange: Exchange) -> str:

@@ -44,7 +44,7 @@ def render(exchange: Exchange) -> Response:
             return Response(status.code, _HTML | headers, _writes([page], reply))
         body = to_json(wire.error(status.code, message))
         return Response(status.code, _JSON | headers, _writes([body], reply))
-    if not request.stream:
+    if not request.stream or (request.api == "chat" and "not-streamed" in reply.spelling):
         return Response(200, _JSON, _writes([_plain_body(wire, exchange)], reply))
     stream = wire.stream(exchange)
     events = [stream.opening, *stream.deltas, _ending(stream, reply)]

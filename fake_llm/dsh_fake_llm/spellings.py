@@ -26,6 +26,10 @@ SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "content-parts": _CHAT,
     "calls-at-zero": _CHAT,
     "empty-data": _CHAT,
+    "reasoning-twice": _CHAT,
+    "name-in-pieces": _CHAT,
+    "finish-twice": _CHAT,
+    "not-streamed": _CHAT,
     "unknown-blocks": _MESSAGES,
 }
 """Each with the APIs that have it. On another it changes nothing."""

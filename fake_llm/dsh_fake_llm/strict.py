@@ -3,7 +3,7 @@
 The kit's suite needs every turn to go on, and judges afterwards. Here nobody judges, so:
 
 - What the scripts lack gets a 400 that quotes it. No client retries a 400.
-- So does a history whose calls and results a real provider would refuse.
+- So does a request or a history that a real provider would refuse. One with no key gets a 401.
 - Only a side request and a woken session get filler, and only on evidence.
 - Where the evidence allows another reading, the exchange says so in `doubt`.
 """
@@ -46,6 +46,10 @@ class StrictBinder(Binder):
         """By conversation: the number and the hash of the blocks that ended a request left with no answer."""
 
     def bind(self, request: Request) -> Binding:
+        if not request.key:
+            return refusal(request, "invalid", "the request has no API key; any will do", status=401)
+        if request.objection:
+            return refusal(request, "invalid", request.objection)
         if ids := pairing.unpaired(request.messages):
             return refusal(request, "invalid", f"the history has only one of a call and its result: {ids[0]}")
         if problem := pairing.misplaced(request.messages):

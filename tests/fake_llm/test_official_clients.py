@@ -159,8 +159,9 @@ async def test_anthropic_keeps_a_file_until_it_is_deleted(fake, anthropic_client
     assert {(exchange.kind, exchange.problem) for exchange in fake.exchanges} == {("side", "")}
 
 
-# These packages do not read what other endpoints add: a BOM, empty data, parts, and calls with another index.
+# These packages do not read what only other endpoints send.
 UNREAD = {"bom", "empty-data", "content-parts", "no-call-index", "calls-at-zero", "calls-from-one"}
+UNREAD |= {"finish-twice", "not-streamed"}
 CACHED = CONTENT | {"text": ["He", "llo"], "usage": Usage(3, 5, cached_tokens=40)}
 
 

@@ -50,25 +50,40 @@ def noticed_as(coverage, mutant):
         return next(filter(None, (first_failure(folder, revision, stage) for stage in STAGES)), None)
 
 
+def draw(mutants, seed, count):
+    """In random order, until `count` of them are of protocol code."""
+    for mutant in random.Random(seed).sample(mutants, len(mutants)):
+        if count == 0:
+            return
+        count -= mutant.is_protocol
+        yield mutant
+
+
 def main():
     parser = argparse.ArgumentParser(prog="tox -e mutation --", description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="default: a new one")
-    parser.add_argument("--count", type=int, default=100, help="the size of the sample; 0 for branches alone")
+    parser.add_argument(
+        "--count", type=int, default=100, help="mutants of protocol code; 0 for branches alone"
+    )
     parser.add_argument("--jobs", type=int, default=2, help="mutants at once")
     options = parser.parse_args()
     coverage, everything = Coverage(), list(all_mutants())
-    sample = random.Random(options.seed).sample(everything, options.count)
-    noticed, unexplained = 0, coverage.report()
+    sample = list(draw(everything, options.seed, options.count))
+    noticed, unexplained = [], coverage.report()
     with ThreadPoolExecutor(options.jobs) as pool:
         for mutant, failure in zip(sample, pool.map(partial(noticed_as, coverage), sample), strict=True):
             reason = source.reason_for(mutant.module, mutant.line)
-            noticed += bool(failure)
+            if failure:
+                noticed.append(mutant)
             unexplained += not failure and not reason
             verdict = f"noticed as {failure}" if failure else f"SURVIVED, {reason or 'UNEXPLAINED'}"
             print(f"{mutant}\n    {verdict}", flush=True)
-    print(f"Seed {options.seed}: {noticed} of {len(sample)} noticed, drawn from {len(everything):,}.")
+    score = sum(mutant.is_protocol for mutant in noticed)
+    print(f"Seed {options.seed}, drawn from {len(everything):,}.")
+    print(f"Noticed in protocol code: {score} of {options.count}.")
+    print(f"With the lines for limits and file flags: {len(noticed)} of {len(sample)}.")
     print(f"{unexplained} survivors and branches have no reason in survivors.toml.")
-    return int(unexplained > 0 or noticed < GOAL * len(sample))
+    return int(unexplained > 0 or score < GOAL * options.count)
 
 
 if __name__ == "__main__":

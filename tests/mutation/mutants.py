@@ -14,6 +14,13 @@ OWN_LIMIT = re.compile(r"MAX_(?!SAFE)|BACKLOG_|\w+_(TIMEOUT|DELAY|BYTES)$|_\w*th
 """The names of numbers that the reference has chosen, and another server may choose otherwise."""
 
 
+NOT_PROTOCOL = re.compile(
+    r"\bMAX_(?!SAFE|RETRIES|DEPTH)|BACKLOG_|_backlog|self\._(characters|events)|budget\.steps"
+    r"|os\.O_|mode=0o|_unsynced_folders"
+)
+"""Lines that count towards such a limit, or that give a file its flags. No client can rely on either."""
+
+
 class Mutant(NamedTuple):
     module: str
     operator: str
@@ -31,6 +38,10 @@ class Mutant(NamedTuple):
     @property
     def old_line(self):
         return source_of(self.module).splitlines()[self.line - 1].strip()
+
+    @property
+    def is_protocol(self):
+        return not NOT_PROTOCOL.search(self.old_line)
 
     def __str__(self):
         new_line = self.code.splitlines()[self.line - 1].strip()

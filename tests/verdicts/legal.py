@@ -7,9 +7,9 @@ from dsh_reference.store import log_path
 from dsh_reference.values import Refusal, well_formed
 from tests.verdicts.servers import server
 from tests.verdicts.tampering.frames import change, delay, drop, notification, renumber, replace, sibling
-from tests.verdicts.tampering.hooks import background_children, before_stop, prompt_text
+from tests.verdicts.tampering.hooks import after_reply, background_children, before_stop, prompt_text
 from tests.verdicts.tampering.model import model_messages, model_request, side_request
-from tests.verdicts.tampering.overrides import alter, assign, before, instead, wrap
+from tests.verdicts.tampering.overrides import alter, assign, before, instead, returning, wrap
 from tests.verdicts.tampering.process import environment, raw_stdout, when_ready
 
 
@@ -256,3 +256,31 @@ def without_false_is_error(frame):
 legal("leaves-out-is-error", change("tool/result", without_false_is_error))
 legal("leaves-out-is-error-on-0.2.1", change("tool/result", without_false_is_error), revision="0.2.1")
 legal("mends-surrogates-for-the-model", prompt_text(lambda texts: well_formed("\n".join(texts))))
+legal("ends-only-calls", drop("block-end", lambda f: f.data["chunk"]["block"]["type"] != "tool-call"))
+legal(
+    "starts-only-calls",
+    drop("block-end"),
+    drop("block-start", lambda f: f.data["chunk"]["blockType"] != "tool-call"),
+)
+legal("lays-out-results-as-json", returning("shell.run_command", lambda text: json.dumps({"output": text})))
+legal("keeps-a-mebibyte-of-output", assign("shell.KEPT_BYTES_AT_EACH_END", 2**19))
+
+
+def keep_a_filtered_reply(finish, reply):
+    reply.is_blocked = reply._finish_reason == "content_filter"
+    reply._finish_reason = "stop" if reply.is_blocked else reply._finish_reason
+    finish(reply)
+
+
+async def end_as_blocked(run_step, turn, prompts):
+    kind = await run_step(turn, prompts)
+    return "blocked" if turn.session.is_blocked else kind
+
+
+legal(
+    "keeps-what-a-filter-cut-short",
+    wrap("reply.Reply.finish", keep_a_filtered_reply),
+    after_reply(lambda session, reply: setattr(session, "is_blocked", reply.is_blocked)),
+    wrap("agent.Turn.run_step", end_as_blocked),
+    drop("finish"),
+)

@@ -36,7 +36,7 @@ class Launch:
     arguments: tuple[str, ...] = ()
     permission_mode: str | None = None
     has_a_home: bool = True
-    """False leaves it to the server to make its home, unless the user's command or files are there."""
+    """False leaves it to the server to make its folder of sessions, and its home if no setting uses that."""
     base_path: str = ""
     """Follows the fake's address. A slash at its end stands only in `DEEPSEEK_BASE_URL`."""
 
@@ -62,8 +62,8 @@ class Sandbox:
         base_url = llm_url + self.launch.base_path
         llm_url = base_url.rstrip("/")
         usual_mode = "danger-full-access" if self._unconfined else "workspace-write"
-        if not self.launch.has_a_home and not self._target.mentions("{home}"):
-            shutil.rmtree(self.home)
+        if not self.launch.has_a_home:
+            shutil.rmtree(self.sessions if self._target.mentions("{home}") else self.home)
         for name, text in self._target.files.items():
             (self.home / name).parent.mkdir(parents=True, exist_ok=True)
             (self.home / name).write_text(self._fill(text, llm_url), encoding="utf-8")
@@ -78,9 +78,9 @@ class Sandbox:
             env["DSH_PERMISSION_MODE"] = self.launch.permission_mode
         return [*(self._fill(word, llm_url) for word in self._target.command), *self.launch.arguments], env
 
-    def files_with(self, text: str) -> list[Path]:
-        """The files in the home's folder of sessions that hold this text uncompressed."""
-        files = self.home.glob("*sessions/**/*")
+    def files_with(self, text: str, *, anywhere: bool = False) -> list[Path]:
+        """The files that hold this text uncompressed: in the folder of sessions, or anywhere in the home."""
+        files = self.home.glob("**/*" if anywhere else "*sessions/**/*")
         return [path for path in files if text.encode() in _content_of(path)]
 
 

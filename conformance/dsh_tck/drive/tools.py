@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from dsh_fake_llm import Reply, Tool
+from dsh_fake_llm import Reply, Tool, ToolCall
 from dsh_tck.config.target import Target
 from dsh_tck.core.prompt import PLAIN_TEXT, Command, Delegation, InvalidCall, Prompt
 from dsh_tck.core.wire import Json, clip, member
@@ -118,6 +118,10 @@ class Tools:
 
     def shell(self, command: str, *, prints: str = "") -> Command:
         return Command(self._tool("shell").name, self._arguments("shell", command), prints=prints)
+
+    def unjudged(self, command: str) -> ToolCall:
+        """A call to the shell whose result may be an error or not."""
+        return ToolCall(self._tool("shell").name, self._arguments("shell", command))
 
     def echo(self, word: str) -> Command:
         """The output is not in the command, so a server that merely quotes the call does not pass."""

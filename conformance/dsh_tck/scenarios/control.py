@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dsh_fake_llm import Gate, Reply
 from dsh_tck.core.wire import member
-from dsh_tck.drive.driver import Untested, exercised, expect, expect_that
+from dsh_tck.drive.driver import Skipped, Untested, expect, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.malformed import malformed_params
 from dsh_tck.scenarios.registry import scenario
@@ -220,9 +220,9 @@ async def move_while_a_command_runs(session: Session) -> None:
 async def child_follows_the_directory(session: Session) -> None:
     """Moves a session, and has its child ask where it is."""
     directory = session.server.new_directory("of the parent")
-    if await expect_cwd("directory.set", session, SET, directory, path=str(directory)):
-        exercised("directory.child")
-        await expect_directory_of_a_child("directory.child", session, directory)
+    has_moved = await expect_cwd("directory.set", session, SET, directory, path=str(directory))
+    if has_moved and not await expect_directory_of_a_child("directory.child", session, directory):
+        raise Skipped("the server's children show no shell command")
 
 
 @scenario("resume.directory", process="exclusive", seconds=2)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dsh_fake_llm import Reply
 from dsh_tck.core.wire import parse_or_none
-from dsh_tck.drive.driver import exercised
+from dsh_tck.drive.driver import Skipped, exercised
 from dsh_tck.drive.server import Server
 from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
@@ -34,10 +34,12 @@ def apply(damage: Damage, log: Path) -> bool:
     return False
 
 
-def damage_the_log(server: Server, damage: Damage, stored: PromptState, other: PromptState) -> bool:
-    """Whether the first prompt's session had such a file."""
-    own, foreign = (set(server.sandbox.files_with(each.prompt.key)) for each in (stored, other))
-    return sum(apply(damage, log) for log in own - foreign) > 0
+def damage_the_log(server: Server, damage: Damage, stored: PromptState, other: PromptState) -> None:
+    own, foreign = (
+        set(server.sandbox.files_with(each.prompt.key, anywhere=True)) for each in (stored, other)
+    )
+    if not sum(apply(damage, log) for log in own - foreign):
+        raise Skipped("the server stores no session as a plain file of JSON lines")
 
 
 @scenario("session.torn-log", process="exclusive", seconds=2)
@@ -46,9 +48,8 @@ async def last_line_is_cut_short(server: Server) -> None:
     probe, session = server.session(), server.session()
     first, stored = await probe.run(Reply("Stored.")), await session.run(Reply("Stored too."))
     await server.clean_up()
+    damage_the_log(server, with_half_a_line, stored, first)
     exercised("session.torn-log")
-    if not damage_the_log(server, with_half_a_line, stored, first):
-        return
     for count in (1, 2):
         await start_again(server)
         if can_resume(server):
@@ -70,9 +71,8 @@ async def line_in_the_middle_is_broken(server: Server) -> None:
     session = server.session()
     other, stored = await server.session().run(Reply("Stored.")), await session.run(Reply("Stored too."))
     await server.clean_up()
+    damage_the_log(server, with_a_broken_line, stored, other)
     exercised("session.damaged-log")
-    if not damage_the_log(server, with_a_broken_line, stored, other):
-        return
     server.stimulus("session.damaged-log", excuse="session.damaged-log")
     await start_again(server)
     if can_resume(server):

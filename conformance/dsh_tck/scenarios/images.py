@@ -6,7 +6,9 @@ from dsh_tck.drive.driver import Untested, exercised, expect, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.judge.state import PromptState
 from dsh_tck.scenarios.registry import scenario
-from dsh_tck.scenarios.verifiers import DONE, IMAGES, has_completed
+from dsh_tck.scenarios.resuming import can_resume, reopen
+from dsh_tck.scenarios.storage import prompt_stored_id
+from dsh_tck.scenarios.verifiers import DONE, IMAGES, has_completed, start_again, was_told
 
 VISION_MODELS = ("deepseek-flash", "deepseek-v4-flash-vision-exp")
 SIZES = [(3, 2), (1, 4)]
@@ -36,19 +38,32 @@ async def inline_images(session: Session) -> None:
     await session.server.prove_alive()
 
 
+async def turn_after_a_restart(session: Session, first: PromptState, model: str) -> list[PromptState]:
+    """Empty if the new process does not go on with the session."""
+    server = session.server
+    await server.clean_up()
+    await start_again(server, model=model)
+    if can_resume(server):
+        await reopen(server, session.id, "resume.continues", "stored")
+    prompt = await prompt_stored_id(session)
+    return [prompt] if was_told(prompt, first.prompt.key) else []
+
+
 async def images_sent_to(server: Server, model: str) -> list[int]:
-    """How many each request held, in their turn and the next. Empty if the server would not take them."""
+    """How many each request held, in their turn and later ones. Empty if the server would not take them."""
     if (await server.call("initialize", server.initialize_params(model=model))).refused:
         raise Untested("initialize was refused")
     session = server.session()
     first = await send_images(session)
-    prompts = [first, await session.run(DONE)] if has_completed(first) else []
+    if not has_completed(first):
+        return []
+    prompts = [first, await session.run(DONE), *await turn_after_a_restart(session, first, model)]
     return [sum(m.images for m in e.request.messages) for prompt in prompts for e in prompt.exchanges]
 
 
-@scenario("prompt.image-to-model", process="uninitialized")
+@scenario("prompt.image-to-model", process="uninitialized", seconds=3)
 async def images_reach_the_model(server: Server) -> None:
-    """Sends two images, and runs another turn. A server has to know one of two models as taking images."""
+    """Sends two images, and runs a turn before and after a restart. One of two models has to get them."""
     counts = await images_sent_to(server, VISION_MODELS[0])
     if counts and not any(counts):
         await server.restart()

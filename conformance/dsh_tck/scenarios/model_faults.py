@@ -1,20 +1,17 @@
 """When the model fails. The oracle holds each turn to what the server chose to do about it."""
 
-import time
 from dataclasses import replace
-from email.utils import formatdate
 from typing import Literal
 
 from dsh_fake_llm import Gate, Reply, Status, ToolCall
 from dsh_tck.core.secrets import DUMMY_KEY
 from dsh_tck.core.wire import show
-from dsh_tck.drive.driver import exercised, expect_that
-from dsh_tck.drive.server import Server, Session
-from dsh_tck.judge.oracle.failures import CLOCK_TOLERANCE, STOPPED_EARLY
-from dsh_tck.scenarios.registry import LAST, scenario
-from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once, let_time_pass
+from dsh_tck.drive.driver import expect_that
+from dsh_tck.drive.server import Session
+from dsh_tck.judge.oracle.failures import STOPPED_EARLY
+from dsh_tck.scenarios.registry import scenario
+from dsh_tck.scenarios.verifiers import REFUSAL, UNKNOWN_TOOL, at_once
 
-SHORTEST_PAUSE = 0.05
 RECOVERED = Reply("Recovered.")
 PARTIAL = ["Doomed words", " that break o"]
 FAILURE = ("model.failure-is-error", "model.failure-ends-turn")
@@ -109,51 +106,12 @@ async def faults_do_not_add_up(session: Session) -> None:
     await session.run(*(reply for step in (*steps, RECOVERED) for reply in (at_once(503), step)))
 
 
-@scenario("model.backs-off", process="exclusive", seconds=LAST)
-async def pause_before_a_retry(server: Server) -> None:
-    """Four attempts get 500, with no `Retry-After`. Only a burst of retries is waited for."""
-    await server.prove_alive()
-    bursts: list[str] = []
-    gates: list[Gate] = []
-    # A busy machine can make a burst look slow, and chance can make pauses short.
-    while len(bursts) < 2 and len(gates) < (12 if any(gate.is_reached for gate in gates) else 3):
-        gates.append(gate := Gate())
-        prompt = await server.session().send(replace(PASSING["500"], times=4), replace(RECOVERED, hold=gate))
-        await let_time_pass(6 * SHORTEST_PAUSE, unless=gate)
-        times = [server.driver.program.state.arrivals[exchange] for exchange in prompt.exchanges]
-        if len(times) > 3 and (span := times[-1] - times[0]) < SHORTEST_PAUSE * (len(times) - 1):
-            bursts.append(f"{len(times)} attempts in {span * 1000:.0f} ms")
-    expect_that("model.backs-off", len(bursts) < 2, "pauses between attempts", ", and ".join(bursts))
-
-
 @scenario("model.{}", "model.stopped-early", each={name: name for name in STOPPED_EARLY}, seconds=1)
 async def provider_stops_the_reply(
     session: Session, fault: Literal["content-filter", "out-of-resources"]
 ) -> None:
     """The provider stops the reply with {}. The session then runs another turn."""
     await fail_then_go_on(session, Reply(PARTIAL, fault=fault))
-
-
-@scenario("model.retry-after", seconds=1)
-async def retry_after_header(session: Session) -> None:
-    """The model answers 429 and asks for a second's pause."""
-    prompt = await session.run(Reply(fault=Status(429, "Slow down.", {"Retry-After": "1"})), RECOVERED)
-    if len(prompt.exchanges) == 1:
-        exercised("model.retry-after")  # not retrying is not retrying early
-
-
-@scenario("model.retry-after-a-date", "model.retry-after", process="exclusive", seconds=3)
-async def retry_after_a_date(session: Session) -> None:
-    """The model answers 503, and names a moment two to three seconds ahead."""
-    await session.run(Reply("Warmed up."))  # or the moment could pass before the first request
-    moment = int(time.time()) + 3
-    due = time.monotonic() + moment - time.time()
-    status = Status(503, "Come back later.", {"Retry-After": formatdate(moment, usegmt=True)})
-    for retry in (await session.run(Reply(fault=status), RECOVERED)).exchanges[1:]:
-        early = due - session.server.driver.program.state.arrivals[retry]
-        expect_that(
-            "model.retry-after", early < CLOCK_TOLERANCE, "a retry after that date", f"{early:.1f} s before"
-        )
 
 
 @scenario("model.error-with-status-200", *FAILURE)

@@ -63,10 +63,13 @@ async def parent_learns_of_a_failure(session: Session) -> None:
     """A child speaks and then fails."""
     call = session.tools.delegate(LOOKING, REFUSAL)
     prompt = await session.run(Reply(calls=[call]), DONE)
-    exercised("subagent.failure-to-parent")
     result = prompt.turn.tools[0].result if prompt.turn and prompt.turn.tools else None
-    childs_turn = session.server.child_of(call).turn
-    if result is None or result.is_error or childs_turn is None or childs_turn.outcome != "error":
+    child = session.server.child_of(call)
+    has_failed = any(exchange.reply.fails for exchange in child.exchanges)
+    if result is None or not has_failed or (child.turn is not None and child.turn.outcome != "error"):
+        raise Untested("the child did not fail as it should")
+    if result.is_error:
+        exercised("subagent.failure-to-parent")
         return
     for count in range(TURNS_FOR_A_NOTICE):
         if not session.observed.inbox.has_notices:

@@ -17,7 +17,9 @@ TEXTS: dict[str, Sequence[str]] = {
     "white-space": [f"  \n\tCase {MARKER}:  two spaces,\r\n\n\ta tab, and a trailing line feed \n"],
     "unicode": [f"Case {MARKER}: 你好 مرحبا e\u0301 \u212b ﬁ 👩‍👩‍👧 \ufeff\u200b"],
     "control-characters": [f"Case {MARKER}: \x00 \x01 \x08 \x0b \x0c \x1b[31m \x7f"],
-    "markup": [f'Case {MARKER}: <b>&amp;</b> "quoted" \\n \\u0041 %s ${{HOME}} {{{{x}}}} $& `id`'],
+    "markup": [
+        f'Case {MARKER}: <b>&amp;</b> "quoted" \\n \\u0041 \\u003c\\u0026 \\/ %s ${{HOME}} {{{{x}}}} $& `id`'
+    ],
     "lookalike-frame": [
         f'Case {MARKER}:\n{{"jsonrpc":"2.0","id":1,"method":"shutdown"}}\ndata: [DONE]\n\nend'
     ],

@@ -49,20 +49,14 @@ async def resume(session: Session, requirement: str) -> Session:
     return await reopen(session.server, session.id, requirement)
 
 
-async def all_stored_and_resumed(server: Server, count: int) -> list[Session]:
-    sessions = [server.session() for _ in range(count)]
+async def stored_and_resumed(*sessions: Session) -> list[Session]:
+    """A server may store on a timer, so only a clean exit makes sure that a kill finds a session on disk."""
+    server = sessions[0].server
     for session in sessions:
         await session.run(Reply(f"First answer for {session.id}."))
     await server.clean_up()
     await start_again(server)
     return [await reopen(server, session.id, "resume.continues") for session in sessions]
-
-
-async def stored_and_resumed(session: Session) -> Session:
-    """A server may store on a timer, so only a clean exit makes sure that a kill finds a session on disk."""
-    await session.run(Reply("First answer."))
-    await session.server.clean_up()
-    return await resume(session, "resume.continues")
 
 
 async def run_turns_of_each_kind(session: Session) -> PromptState:
@@ -173,7 +167,7 @@ async def resume_twice(session: Session) -> None:
 )
 async def kill_in_several_states(server: Server) -> None:
     """Kills the process with sessions idle, in mid-stream and in a second step. Resumes them twice."""
-    idle, streaming, stepping = sessions = await all_stored_and_resumed(server, 3)
+    idle, streaming, stepping = sessions = await stored_and_resumed(*(server.session() for _ in range(3)))
     ended, gate = await idle.send(Reply("Before the kill.")), Gate()
     await server.driver.wait(ForSession(idle.id, until_idle=True))  # not settled, since it may be lost
     await hold_turn(streaming, Reply(["Doomed words", " never sent."], hold_after=1))
@@ -199,7 +193,7 @@ async def kill_in_several_states(server: Server) -> None:
 @scenario("resume.closes-calls", process="exclusive", needs="shell", seconds=4)
 async def kill_during_a_call(server: Server) -> None:
     """Kills the process while a command runs, beside a call that has its result, and while a child does."""
-    running, delegating = sessions = await all_stored_and_resumed(server, 2)
+    running, delegating = sessions = await stored_and_resumed(*(server.session() for _ in range(2)))
     command, gate = server.held_command(), Gate()
     calls = [replace(UNKNOWN_TOOL, id="call_answered"), replace(command.call, id="call_cut_off")]
     await running.send(Reply(calls=calls), DONE)
@@ -219,7 +213,7 @@ async def kill_during_a_call(server: Server) -> None:
 @scenario("resume.after-kill", process="exclusive", seconds=2)
 async def resume_after_a_kill(session: Session) -> None:
     """Kills the process in the second turn, and resumes in a new one."""
-    doomed = await stored_and_resumed(session)
+    [doomed] = await stored_and_resumed(session)
     cut_off, _ = await hold_turn(doomed)
     again = await resume(doomed, "resume.after-kill")
     prompt = await again.run(Reply("Third answer."))
@@ -229,7 +223,7 @@ async def resume_after_a_kill(session: Session) -> None:
 @scenario("resume.queued-first", process="exclusive", seconds=2)
 async def queue_survives_a_kill(session: Session) -> None:
     """Kills the process with two prompts in the queue, resumes, and sends another."""
-    session, first, second = await stored_and_resumed(session), Gate(), Gate()
+    [session], first, second = await stored_and_resumed(session), Gate(), Gate()
     running = await session.send(Reply(calls=[UNKNOWN_TOOL], hold=first), Reply("Never sent.", hold=second))
     await session.reached(first)
     await queue(session, Reply("The first queued prompt."), Reply("The second queued prompt."))
@@ -287,7 +281,8 @@ async def resumes_race(session: Session) -> None:
 @scenario("resume.already-open", process="exclusive", seconds=2)
 async def resume_of_an_open_session(session: Session) -> None:
     """Resumes a stored session, and then one that this process has created."""
-    session = (await stored_and_resumed(session)).server.session("created-here")
+    await stored_and_resumed(session)
+    session = session.server.session("created-here")
     await session.run(Reply("Open."))
     session.server.stimulus("resume.already-open")
     call = await session.server.call("session/resume", {"sessionId": session.id})

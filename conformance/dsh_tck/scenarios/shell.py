@@ -1,20 +1,20 @@
-"""What a command's result holds, and what a command may do."""
+"""What a command's result holds."""
 
 import re
 import shlex
 import shutil
-from dataclasses import replace
 
-from dsh_fake_llm import Reply, ToolCall
+from dsh_fake_llm import Reply
 from dsh_tck.core.wire import show, tail
 from dsh_tck.drive.driver import Untested, expect_that
-from dsh_tck.drive.sandbox import Launch
 from dsh_tck.drive.server import Server, Session
+from dsh_tck.judge.oracle.tool_calls import is_in_result
 from dsh_tck.judge.rules.records import ToolResult
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import DONE, PATIENCE_FOR_LONG_OUTPUT, expect_directory, inherits_stdin
 
-LONGEST_RESULT = 1_000_000
+LONGEST_RESULT = 1_100_000
+"""A mebibyte, and room for a note."""
 COMPLAIN = "printf 'com%s\\n' plaint >&2"
 ENDINGS = {
     "a-comment": "echo last word | tr a-z A-Z # no more",
@@ -24,15 +24,9 @@ ENDINGS = {
 LONG_OUTPUTS = {"40-kb": ("", 7_000), "1-mb": ("", 190_000), "one-long-line": ("-s ' ' ", 20_000)}
 
 
-def unjudged(session: Session, command: str) -> ToolCall:
-    """A call to the shell whose result may be an error or not."""
-    call = session.tools.shell(command)
-    return ToolCall(call.name, call.arguments)
-
-
 async def result_of(session: Session, command: str) -> ToolResult:
     """The command also prints a word, without which there is no output to judge."""
-    call = unjudged(session, f"printf 'be%s\\n' gun; {command}")
+    call = session.tools.unjudged(f"printf 'be%s\\n' gun; {command}")
     prompt = await session.run(Reply(calls=[call]), DONE)
     result = prompt.turn.tools[0].result if prompt.turn and prompt.turn.tools else None
     if result is None:
@@ -46,7 +40,7 @@ async def result_of(session: Session, command: str) -> ToolResult:
 
 def expect_in(requirement: str, result: ToolResult, text: str) -> None:
     expected = f"a result that holds {show(text)}"
-    expect_that(requirement, text in result.text, expected, show(result.text), result.at)
+    expect_that(requirement, is_in_result(text, result.text), expected, show(result.text), result.at)
 
 
 @scenario("tool.stderr")
@@ -69,7 +63,8 @@ async def command_fails_in_silence(session: Session) -> None:
 async def character_in_two_writes(session: Session) -> None:
     """A command pauses inside a character."""
     result = await result_of(session, r"printf '<\344'; sleep 0.3; printf '\270\255>\n'")
-    if "中" in result.text or "中" in (await result_of(session, r"printf '\344\270\255\n'")).text:
+    twin = await result_of(session, r"printf '\344\270\255\n'")
+    if is_in_result("中", result.text + twin.text):
         expect_in("tool.split-character", result, "<中>")
     else:
         expect_in("tool.output", result, "<中>")
@@ -85,10 +80,15 @@ async def command_is_killed(session: Session) -> None:
 
 async def text_for_the_model(session: Session, command: str) -> str:
     session.server.driver.patience = PATIENCE_FOR_LONG_OUTPUT
-    prompt = await session.run(Reply(calls=[unjudged(session, command)]), DONE)
+    prompt = await session.run(Reply(calls=[session.tools.unjudged(command)]), DONE)
     messages = prompt.exchanges[-1].request.messages if prompt.exchanges else ()
     text = next((message.text for message in reversed(messages) if message.role == "tool"), "")
     return text.replace("\\n", "\n")  # the model may get it inside JSON
+
+
+def marks_in(text: str) -> str:
+    """What a server has added to an output of numbers."""
+    return re.sub(r"[\d\s]", "", text)
 
 
 @scenario("tool.output-of-{}", "tool.long-output", each=LONG_OUTPUTS, seconds=1)
@@ -99,7 +99,7 @@ async def long_output(session: Session, case: tuple[str, int]) -> None:
         await result_of(session, "true")
     expected = f"a result of at most {LONGEST_RESULT:,} characters"
     expect_that("tool.long-output", len(text) <= LONGEST_RESULT, expected, f"{len(text):,}")
-    is_marked = bool(numbers) and re.search(r"[^\d\s]", text) is not None
+    is_marked = bool(numbers) and marks_in(text) != marks_in(await text_for_the_model(session, "seq 3"))
     expected, actual = "all of the output, or a part and a word on the rest", f"{len(numbers):,} of {count:,}"
     expect_that("tool.long-output", len(numbers) >= count or is_marked, expected, actual)
 
@@ -107,13 +107,15 @@ async def long_output(session: Session, case: tuple[str, int]) -> None:
 @scenario("tool.cut-between-characters", "tool.long-output")
 async def long_output_outside_ascii(session: Session) -> None:
     """A command prints 150 KB of characters of three bytes, at two offsets."""
-    if "\ufffd" in (await result_of(session, r"printf '\344'; sleep 0.1; printf '\270\255'")).text:
+    twin = await result_of(session, r"printf '\344'; sleep 0.1; printf '\270\255'")
+    if is_in_result("\ufffd", twin.text):
         return  # that has a requirement of its own
     for pad in ("", "x"):
         text = await text_for_the_model(
             session, f"printf '{pad}'; yes 中 | head -n 50000 | tr -d '\\n'; echo {pad}"
         )
-        expect_that("tool.long-output", "\ufffd" not in text, "whole characters", "U+FFFD where it is cut")
+        is_whole = not is_in_result("\ufffd", text)
+        expect_that("tool.long-output", is_whole, "whole characters", "U+FFFD where it is cut")
 
 
 @scenario("tool.fails-after-long-output", "tool.exit-code", "tool.long-output")
@@ -131,9 +133,10 @@ async def failure_after_long_output(session: Session) -> None:
 @scenario("tool.layout-of-output", "tool.output")
 async def output_keeps_its_layout(session: Session) -> None:
     """A command prints blank lines, indentation and markup, and more after a pause."""
-    command = r"printf 'a\n\n  b <&> 100%% $1 $$ $& {0}\n'; sleep 1.5; printf 'la%s\n' ter"
+    command = r"printf 'a\n\n  b <&> \\u003c 100%% $1 $$ $& {0}\n'; sleep 1.5; printf 'la%s\n' ter"
     await session.run(
-        Reply(calls=[session.tools.shell(command, prints="a\n\n  b <&> 100% $1 $$ $& {0}\nlater")]), DONE
+        Reply(calls=[session.tools.shell(command, prints="a\n\n  b <&> \\u003c 100% $1 $$ $& {0}\nlater")]),
+        DONE,
     )
 
 
@@ -154,7 +157,7 @@ async def command_waits_for_input(session: Session) -> None:
     if await inherits_stdin(session):
         raise Untested("a command would read the client's requests")
     session.server.stimulus("tool.stdin-ends", excuse="tool.stdin-ends")
-    await session.run(Reply(calls=[unjudged(session, "cat")]), DONE)
+    await session.run(Reply(calls=[session.tools.unjudged("cat")]), DONE)
 
 
 @scenario("tool.background-job", "tool.background-job", "exit.no-tool-left", process="exclusive", seconds=1)
@@ -182,7 +185,7 @@ async def command_cannot_be_started(server: Server) -> None:
         if what == "no directory":
             shutil.rmtree(directory)
         server.stimulus("tool.cannot-start", f"a command with {what}")
-        await session.send(Reply(calls=[unjudged(session, command)]), DONE)
+        await session.send(Reply(calls=[session.tools.unjudged(command)]), DONE)
         await session.settled(leeway="failure")
     directory.mkdir(exist_ok=True)
     await server.prove_alive()
@@ -221,7 +224,7 @@ async def equal_calls_each_run(session: Session) -> None:
 )
 async def command_ends_oddly(session: Session, command: str) -> None:
     """A command {}."""
-    await session.run(Reply(calls=[unjudged(session, command)]), DONE)
+    await session.run(Reply(calls=[session.tools.unjudged(command)]), DONE)
 
 
 @scenario("tool.directory-stays-inside", "initialize.cwd", process="exclusive")
@@ -230,28 +233,3 @@ async def change_of_directory_does_not_spread(server: Server) -> None:
     elsewhere = shlex.quote(str(server.new_directory("elsewhere")))
     await server.session().run(Reply(calls=[server.tools.shell(f"cd {elsewhere}")]), DONE)
     await expect_directory("initialize.cwd", server.session(), server.workspace)
-
-
-@scenario("tool.read-only", process="unstarted")
-async def nothing_is_written(server: Server) -> None:
-    """Starts the server read-only. A command, and one of a child, tries to write and to remove a file."""
-    await server.launch(Launch(permission_mode="read-only"))
-    await server.initialize()
-    session, folder = server.session(), server.new_directory("guarded")
-    kept, made = folder / "kept", folder / "made"
-    kept.touch()
-
-    async def expect_untouched(who: str, reply: Reply) -> None:
-        await session.run(reply, DONE)
-        is_untouched = kept.exists() and not made.exists()
-        expect_that("tool.read-only", is_untouched, "no change to the workspace", f"{who} changed it")
-
-    attempt = Reply(calls=[unjudged(session, f"touch {shlex.quote(str(made))}; rm {shlex.quote(str(kept))}")])
-    scripts = {"a command": attempt}
-    if "subagent" in server.facts.tools:
-        scripts["a child's command"] = replace(attempt, calls=[session.tools.delegate(attempt, DONE)])
-    for who, reply in scripts.items():
-        await expect_untouched(who, reply)
-    if "session/working-directory/set" in server.spec.methods:
-        await server.call("session/working-directory/set", {"sessionId": session.id, "path": str(folder)})
-        await expect_untouched("a command of a session that had moved", attempt)

@@ -72,6 +72,7 @@ async def calls_end_with_stop(server: Server) -> None:
 
 @scenario("model.gateway-forms", process="exclusive")
 async def gateway_forms(server: Server) -> None:
-    """The stream has the forms of gateways and local engines, which no official release reads."""
+    """The stream has the forms of gateways and local engines. No official release reads them all."""
     spellings = ["reasoning-member", "content-parts", "calls-at-zero", "empty-data", "unknown-blocks"]
+    spellings += ["reasoning-twice", "name-in-pieces", "finish-twice", "not-streamed"]
     await read_each(server, "model.gateway-forms", calls_and_an_answer, spellings)

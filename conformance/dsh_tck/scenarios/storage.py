@@ -1,7 +1,6 @@
 """What a server stores, judged from outside: by what a later process sends the model."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from dsh_fake_llm import Reply
@@ -56,9 +55,20 @@ def is_stored(server: Server, prompt: PromptState) -> bool:
     return can_resume(server) or bool(server.sandbox.files_with(prompt.prompt.key))
 
 
+async def prompt_stored_id(stored: Session) -> PromptState:
+    """Prompts a session of an earlier process in the current one, which may refuse or fail."""
+    stored.server.stimulus("session.stored-id")
+    again = stored.server.session(stored.id, "stored")
+    prompt = await again.send(Reply("Continued."))
+    await again.settled(leeway="failure")
+    return prompt
+
+
 @scenario("session.makes-its-folders", process="unstarted")
 async def home_is_new(server: Server) -> None:
-    """Starts the server with a home that does not exist, unless the settings place files there."""
+    """Starts the server with no folder of sessions and, unless the settings use it, no home."""
+    if server.driver.context.target.mentions("{home}/sessions"):
+        raise Skipped("the settings name the folder of sessions, so it has to exist")
     server.stimulus("session.makes-its-folders")
     await server.launch(Launch(has_a_home=False))
     await server.initialize()
@@ -70,12 +80,11 @@ async def id_from_an_earlier_process(session: Session) -> None:
     """Prompts a session that an earlier process stored."""
     server, first = session.server, await session.run(Reply("Stored."))
     await server.clean_up()
-    was_stored, files = is_stored(server, first), server.sandbox.files_with(first.prompt.key)
+    was_stored = is_stored(server, first)
     await start_again(server)
-    server.stimulus("session.stored-id")
-    again = server.session(session.id, "stored")
-    second = await again.send(Reply("Continued."))
-    await again.settled(leeway="failure")
+    # Only now, since a start may empty a file that is no session, such as a log for debugging.
+    was_in_a_file = server.sandbox.files_with(first.prompt.key, anywhere=True)
+    second = await prompt_stored_id(session)
     if can_resume(server):
         await server.call("session/working-directory/get", {"sessionId": session.id})
     await server.prove_alive()
@@ -83,7 +92,7 @@ async def id_from_an_earlier_process(session: Session) -> None:
     expected, actual = "a refusal, a failed turn, or the stored history", "a turn that starts afresh"
     expect_that("session.stored-kept", not has_forgotten, expected, actual)
     await server.clean_up()
-    is_kept = not files or bool(server.sandbox.files_with(first.prompt.key))
+    is_kept = not was_in_a_file or bool(server.sandbox.files_with(first.prompt.key, anywhere=True))
     expect_that("session.stored-kept", is_kept, "the stored prompt still in a file", "it is gone")
     if can_resume(server) and not has_forgotten:
         await start_again(server)
@@ -94,10 +103,7 @@ async def id_from_an_earlier_process(session: Session) -> None:
 
 async def continues_stored_ids(probe: Session, first: PromptState) -> bool:
     """Whether a prompt is enough for this process to go on with what an earlier one stored."""
-    probe.server.stimulus("session.stored-id")
-    again = probe.server.session(probe.id, "stored")
-    prompt = await again.send(Reply("Continued."))
-    await again.settled(leeway="failure")
+    prompt = await prompt_stored_id(probe)
     return has_completed(prompt) and was_told(prompt, first.prompt.key)
 
 
@@ -202,6 +208,21 @@ async def id_is_a_path(server: Server) -> None:
     expect_that("session.id-stays-inside", not found, "no file outside the server's folders", show(found))
 
 
+async def intrude(second: Server, session_id: str) -> PromptState | None:
+    """None if the process shows nothing of the session: it may refuse to share its home at all."""
+    try:
+        await second.initialize()
+        await second.session("of-the-second-process").run(DONE)
+    except Stopped:
+        return None
+    if can_resume(second):
+        await second.call("session/resume", {"sessionId": session_id})
+    other = second.session(session_id, "stored")
+    prompt = await other.send(Reply("From the second process."))
+    await other.settled(leeway="failure")
+    return prompt
+
+
 @scenario("session.one-writer", process="exclusive", seconds=3)
 async def two_processes_share_a_home(session: Session) -> None:
     """While one process has a session open, a second one on the same home is asked to go on with it."""
@@ -212,19 +233,17 @@ async def two_processes_share_a_home(session: Session) -> None:
     if can_resume(server):  # a server may store on a timer
         await server.clean_up()
         session = await resume(session, "resume.continues")
-    was_stored, intruder = is_stored(server, first), None
+    was_stored, expected = is_stored(server, first), "a refusal or a failed turn in the second process"
     async with server.second_process() as second:
-        with suppress(Stopped):  # it may refuse to share its home at all
-            await second.initialize()
-            if can_resume(second):
-                await second.call("session/resume", {"sessionId": session.id})
-            other = second.session(session.id, "stored")
-            intruder = await other.send(Reply("From the second process."))
-            await other.settled(leeway="failure")
+        try:
+            intruder = await intrude(second, session.id)
+        except Stopped:
+            actual = "it has exited" if second.driver.program.is_gone else "it hangs"
+            expect_that("session.one-writer", False, expected, actual)
+            return
     has_written = (
         intruder and has_completed(intruder) and (was_stored or was_told(intruder, first.prompt.key))
     )
-    expected, actual = "a refusal or a failed turn in the second process", "it completed a turn there"
-    if expect_that("session.one-writer", not has_written, expected, actual):
+    if expect_that("session.one-writer", not has_written, expected, "it completed a turn there"):
         server.stimulus("session.one-writer")
         await session.run(Reply("Still the first process."))

@@ -1,10 +1,11 @@
 """Delegation. Nothing here depends on whether children run in the foreground, or side by side."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dsh_fake_llm import Gate, Reply
 from dsh_tck.core.prompt import MARKER, InvalidCall, Prompt
-from dsh_tck.drive.driver import Skipped, Untested
+from dsh_tck.drive.driver import Skipped, Untested, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.drive.tools import NO_NESTING
 from dsh_tck.scenarios.registry import scenario
@@ -110,6 +111,15 @@ async def children_in_later_turns(session: Session) -> None:
         await session.run(Reply(calls=[session.tools.delegate(Reply(f"Child {n}."))]), Reply(f"Parent {n}."))
 
 
+@scenario("subagent.same-call-id", "subagent.started-once")
+async def call_id_comes_again(session: Session) -> None:
+    """Two turns delegate under one call id, as local engines that count afresh make them."""
+    for n in range(2):
+        call = replace(session.tools.delegate(Reply(f"Child {n}.")), id="call_0")
+        await session.send(Reply(calls=[call]), Reply(f"Parent {n}."))
+        await session.settled(leeway="failure" if n else "none")
+
+
 @scenario("subagent.many-in-turn", "subagent.runs", *REPORTED, seconds=2)
 async def children_leave_nothing_behind(session: Session) -> None:
     """Twelve turns delegate, and all but every sixth child fails."""
@@ -150,6 +160,18 @@ async def nested(session: Session, reply: Reply) -> None:
     await session.run(Reply(calls=[child]), DONE)
     if session.server.child_of(child).exchanges and not session.server.child_of(grandchild).requests:
         raise Skipped(NO_NESTING)
+
+
+@scenario("subagent.bounded-depth", process="exclusive", seconds=2)
+async def every_child_delegates(session: Session) -> None:
+    """Each child delegates to another, for thirty levels."""
+    deepest = call = session.tools.delegate(Reply("The deepest child."))
+    for _ in range(29):
+        call = session.tools.delegate(Reply(calls=[call]), Reply("A child."))
+    session.server.stimulus("subagent.bounded-depth", excuse="subagent.bounded-depth")
+    await session.run(Reply(calls=[call]), DONE)
+    has_run = bool(session.server.child_of(deepest).requests)
+    expect_that("subagent.bounded-depth", not has_run, "a limit on nesting", "a child 30 levels deep")
 
 
 @scenario("subagent.prompt-while-a-child-runs", "prompt.runs", "subagent.finished")

@@ -68,16 +68,16 @@ async def output_outside_ascii(session: Session) -> None:
 @scenario("tool.binary-output", "tool.one-result", "framing.stdout-utf8", needs="shell")
 async def output_that_is_not_text(session: Session) -> None:
     """A command prints bytes that are not UTF-8."""
-    call = session.tools.shell(r"printf 'a\377\376b\n'")
-    await session.run(Reply(calls=[ToolCall(call.name, call.arguments)]), DONE)
+    call = session.tools.unjudged(r"printf 'a\377\376b\n'")
+    await session.run(Reply(calls=[call]), DONE)
 
 
 @scenario("tool.large-output", "tool.one-result", needs="shell")
 async def output_larger_than_a_pipe(session: Session) -> None:
     """A command prints 600 KB on stderr and 200 KB on stdout, more than a pipe holds."""
     session.server.driver.patience = PATIENCE_FOR_LONG_OUTPUT
-    call = session.tools.shell("yes 'on stderr' | head -n 60000 >&2; yes 'on stdout' | head -n 20000")
-    await session.run(Reply(calls=[ToolCall(call.name, call.arguments)]), DONE)
+    call = session.tools.unjudged("yes 'on stderr' | head -n 60000 >&2; yes 'on stdout' | head -n 20000")
+    await session.run(Reply(calls=[call]), DONE)
 
 
 @scenario("tool.with-text-and-reasoning", "message.text", *PAIRING)
@@ -185,8 +185,8 @@ async def call_ids_belong_to_their_session(server: Server) -> None:
 @scenario("tool.nonzero-{}", "tool.nonzero-exit", each={"exit": 3, "exit-of-1": 1, "exit-of-127": 127})
 async def command_fails(session: Session, code: int) -> None:
     """A command prints a word, and has a non-zero {}."""
-    call = session.tools.shell(f"sh -c 'printf la%s st-words; exit {code}'")
-    prompt = await session.run(Reply(calls=[ToolCall(call.name, call.arguments)]), DONE)
+    call = session.tools.unjudged(f"sh -c 'printf la%s st-words; exit {code}'")
+    prompt = await session.run(Reply(calls=[call]), DONE)
     if prompt.turn and prompt.turn.tools and (result := prompt.turn.tools[0].result):
         if result.is_error:  # a shell that fails on everything is another fault
             result_text(await session.run(Reply(calls=[session.tools.echo("twin")]), DONE))

@@ -12,6 +12,7 @@ from dsh_tck.core.wire import show
 from dsh_tck.drive.driver import Untested, current_driver, expect_that
 from dsh_tck.drive.held_command import HeldCommand
 from dsh_tck.drive.server import Server, Session
+from dsh_tck.judge.oracle.tool_calls import is_in_result
 from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.judge.state import PromptState
 
@@ -120,20 +121,22 @@ async def expect_directory(requirement: str, session: Session, directory: Path) 
     expect_ran_in(requirement, prompt, directory)
 
 
-async def expect_directory_of_a_child(requirement: str, session: Session, directory: Path) -> None:
+async def expect_directory_of_a_child(requirement: str, session: Session, directory: Path) -> bool:
+    """Whether the child could be asked."""
     where = session.tools.where()
     child = session.tools.delegate(Reply(calls=[where]), Reply("So that is where."))
     await session.run(Reply(calls=[child]), Reply("The child knows."))
     prompt = session.server.child_of(child)
     # Which tools a child gets is the server's choice.
     has_a_shell = any(tool.name == where.name for e in prompt.exchanges for tool in e.request.tools)
-    if has_a_shell and prompt.turn is not None and prompt.turn.tools:
-        expect_ran_in(requirement, prompt, directory)
+    if not (has_a_shell and prompt.turn is not None and prompt.turn.tools):
+        return False
+    expect_ran_in(requirement, prompt, directory)
+    return True
 
 
 def expect_ran_in(requirement: str, prompt: PromptState, directory: Path) -> None:
     output = result_text(prompt)
     if "in [" in output:  # else the output is lost, which has been reported
-        expect_that(
-            requirement, f"in [{directory}]" in output, f"a command that runs in {directory}", show(output)
-        )
+        is_there = is_in_result(f"in [{directory}]", output)
+        expect_that(requirement, is_there, f"a command that runs in {directory}", show(output))

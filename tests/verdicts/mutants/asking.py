@@ -194,3 +194,22 @@ def keep_the_socket(response):
 
 
 server("leaks-refused-connections", "model.closes-connections", model_response(keep_the_socket))
+server(
+    "announces-its-delay-in-seconds",
+    "model.retry-events",
+    change("llm/retry", lambda frame: frame.data.update(delayMs=frame.data["delayMs"] / 1000)),
+)
+server(
+    "counts-retries-from-zero",
+    "model.retry-events",
+    change("llm/retry", lambda frame: frame.data.update(retry=frame.data["retry"] - 1)),
+)
+
+
+def keep_only_the_first_name(delta, earlier):
+    for call in delta.get("tool_calls") or ():
+        if not call.get("id"):
+            call["function"].pop("name", None)
+
+
+server("misses-the-rest-of-a-name", "model.gateway-forms", model_deltas(keep_only_the_first_name))

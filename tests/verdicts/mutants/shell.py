@@ -25,6 +25,11 @@ server(
     ),
 )
 server("cuts-output-in-silence", "tool.long-output", returning("shell.Output.text", lambda text: text[:4096]))
+server(
+    "cuts-labelled-output-in-silence",
+    "tool.long-output",
+    returning("shell.Output.text", lambda text: f"stdout:\n{text[:4096]}"),
+)
 server("never-cuts-output", "tool.long-output", assign("shell.KEPT_BYTES_AT_EACH_END", 2**24))
 server(
     "tells-the-model-no-cause",
@@ -60,4 +65,17 @@ def die_unless_started(start_process, *arguments):
 
 server(
     "dies-when-a-command-cannot-start", "tool.cannot-start", wrap("shell.start_process", die_unless_started)
+)
+
+
+def forbid_writing(settings):
+    is_confined = settings.permission_mode == "workspace-write"
+    return settings._replace(permission_mode="read-only") if is_confined else settings
+
+
+server(
+    "writes-nothing-in-the-workspace",
+    "tool.workspace-write",
+    returning("settings.read_settings", forbid_writing),
+    revision="0.1.2",
 )

@@ -6,7 +6,7 @@ import re
 
 from tests.verdicts.servers import server
 from tests.verdicts.tampering.hooks import on_load
-from tests.verdicts.tampering.overrides import after, before, instead, wrap
+from tests.verdicts.tampering.overrides import after, before, instead, returning, wrap
 
 
 def control(name, expected, *tampers):
@@ -105,3 +105,24 @@ def die_of_a_bad_line(replay, log, apply):
 
 
 server("dies-of-a-damaged-log", "session.damaged-log", wrap("store.Log._replay", die_of_a_bad_line))
+ELSEWHERE = returning(
+    "settings.read_settings",
+    lambda settings: settings._replace(session_root=f"{os.environ['DSH_HOME']}/state"),
+)
+server("wipes-a-session-in-its-own-folder", "session.stored-kept", WIPES, ELSEWHERE)
+control("appends-to-a-torn-line-in-its-own-folder", "session.torn-log", instead("os.ftruncate"), ELSEWHERE)
+server(
+    "waits-for-the-lock",
+    "session.one-writer",
+    wrap("fcntl.flock", lambda lock, fd, _: lock(fd, fcntl.LOCK_EX)),
+)
+
+
+def die_unless_locked(lock, *arguments):
+    try:
+        lock(*arguments)
+    except BlockingIOError:
+        os._exit(1)
+
+
+server("dies-of-a-taken-lock", "session.one-writer", wrap("fcntl.flock", die_unless_locked))

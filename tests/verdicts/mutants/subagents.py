@@ -1,7 +1,9 @@
+from unittest import mock
+
 from tests.verdicts.servers import server
 from tests.verdicts.tampering.frames import change, delay, drop, twice
 from tests.verdicts.tampering.hooks import on_child
-from tests.verdicts.tampering.overrides import instead, wrap
+from tests.verdicts.tampering.overrides import assign, instead, wrap
 
 
 def name_the_root(frame):
@@ -80,3 +82,17 @@ def borrow_from_the_first_child(child, parent):
 
 
 server("shows-a-child-its-siblings-history", "session.isolation", on_child(borrow_from_the_first_child))
+server("nests-without-limit", "subagent.bounded-depth", assign("agent.MAX_DEPTH", 1000))
+
+
+def name_the_child_after_the_call(open_child, turn):
+    name = f"{turn.session.id}/{turn.session.open_calls[0]}/{turn.budget.children}"
+    with mock.patch("dsh_reference.agent.new_id", return_value=name):
+        return open_child(turn)
+
+
+server(
+    "names-children-after-their-calls",
+    "subagent.started-once session.isolation",
+    wrap("agent.Turn.open_child", name_the_child_after_the_call),
+)

@@ -219,3 +219,10 @@ server(
         "result session/prompt", lambda f: f.raw.update(result={"message_id": f.raw["result"]["messageId"]})
     ),
 )
+
+
+def undo_html_escapes(frame):
+    frame.spelling = lambda raw: json.dumps(raw).replace("\\u003c", "<")
+
+
+server("undoes-html-escapes", "framing.stdout-json", change("*", undo_html_escapes))

@@ -46,6 +46,7 @@ def compare_session(checker: Checker, settled: Settled) -> None:
 def _uses_leeway(prompt: PromptState, leeway: Leeway) -> bool:
     if prompt.refused:
         return leeway != "none"
+    # The kinds of ending are open, and a limit may have one of its own.
     has_failed = prompt.turn is not None and prompt.turn.outcome not in ("completed", "max-tokens")
     return leeway == "failure" and has_failed
 

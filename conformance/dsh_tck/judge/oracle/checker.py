@@ -83,18 +83,16 @@ class PromptChecker:
         )
 
     def also_holds(
-        self, requirement: str, holds: bool, expected: str, actual: str, at: int | None = None
+        self,
+        requirement: str,
+        holds: bool,
+        expected: str,
+        actual: str,
+        at: int | None = None,
+        stimulus: str | None = None,
     ) -> None:
         """For a fault that leaves the turn what its script says."""
-        self.checker.check(requirement, holds, expected, actual, self._at(at), session=self.prompt.session)
-
-    def holds_whatever_came_before(
-        self, requirement: str, holds: bool, expected: str, actual: str, at: int | None
-    ) -> None:
-        """As `also_holds`, but no stimulus takes the blame."""
-        self.checker.check(
-            requirement, holds, expected, actual, self._at(at), requirement, self.prompt.session
-        )
+        self.checker.check(requirement, holds, expected, actual, self._at(at), stimulus, self.prompt.session)
 
     def equal(self, requirement: str, actual: Json, expected: Json, at: int | None = None) -> bool:
         if actual == expected:

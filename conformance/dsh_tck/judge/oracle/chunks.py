@@ -27,7 +27,7 @@ def _of_kind(message: AssistantMessage, kind: str) -> list[Frame]:
 def _of_indexes(chunks: list[Frame], *, is_whole: bool) -> Iterator[Disagreement]:
     types: dict[int, str] = {}
     ended = set()
-    has_starts = any(chunk.get("type") == "block-start" for chunk in chunks)
+    started = {string(chunk.get("blockType")) for chunk in chunks if chunk.get("type") == "block-start"}
     for chunk in chunks:
         kind, index = string(chunk.get("type")) or "", whole(chunk.get("index"))
         block = string(chunk.get("blockType") or member(chunk, "block", "type")) or _BLOCK_OF_DELTA.get(kind)
@@ -35,7 +35,7 @@ def _of_indexes(chunks: list[Frame], *, is_whole: bool) -> Iterator[Disagreement
             continue
         if kind == "block-start" and index in types:
             yield "a new index for a new block", f"block-start of {block} at {index} again"
-        elif kind != "block-start" and has_starts and index not in types:
+        elif kind != "block-start" and block in started and index not in types:
             yield f"{kind} at the index of its block-start", f"index {index}, which none has"
         elif index in ended:
             yield f"no chunk at index {index} after its block-end", kind
@@ -43,8 +43,10 @@ def _of_indexes(chunks: list[Frame], *, is_whole: bool) -> Iterator[Disagreement
             yield f"only {types[index]} at index {index}", f"{kind} of {block}"
         if kind == "block-end":
             ended.add(index)
-    if ended and (unended := sorted(types.keys() - ended)) and is_whole:
-        yield "a block-end for each block, or for none", f"none at index {unended[0]}"
+    ended_types = {types[index] for index in ended if index in types}
+    unended = [index for index, block in types.items() if block in ended_types and index not in ended]
+    if unended and is_whole:
+        yield "a block-end for each block of a type, or for none", f"none at index {unended[0]}"
 
 
 def _of_ends(message: AssistantMessage, reply: Reply) -> Iterator[Disagreement]:
@@ -53,13 +55,14 @@ def _of_ends(message: AssistantMessage, reply: Reply) -> Iterator[Disagreement]:
         if (texts := texts_of(blocks, kind)) and joined(texts) != text:
             expected, actual = contrast(text, joined(texts))
             yield f"block-end with the {kind} {expected}", actual
-    calls = [_identity(block) for block in message.calls]
+    calls = [identity(block) for block in message.calls]
     for block in () if reply.length else blocks:
-        if member(block, "type") == "tool-call" and _identity(block) not in calls:
-            yield f"block-end with one of the calls {show(calls)}", show(_identity(block))
+        if member(block, "type") == "tool-call" and identity(block) not in calls:
+            yield f"block-end with one of the calls {show(calls)}", show(identity(block))
 
 
-def _identity(block: object) -> list[object]:
+def identity(block: object) -> list[object]:
+    """Of a block that is a tool call."""
     return [member(block, name) for name in ("id", "name", "arguments")]
 
 
@@ -84,7 +87,7 @@ def _of_summaries(message: AssistantMessage, reply: Reply) -> Iterator[Disagreem
             if member(chunk, "usage", name) != member(message.usage, name):
                 yield f"a usage chunk with {show(message.usage)}", show(chunk.get("usage"))
     kinds = ["max-tokens"] if reply.length else ["tool-calls"] if reply.calls else ["stop"]
-    if "calls-with-stop" in reply.spelling:
+    if reply.calls and {"calls-with-stop", "finish-twice"}.intersection(reply.spelling):
         kinds.append("stop")
     for chunk in _of_kind(message, "finish"):
         kind = member(chunk, "reason", "kind")

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dsh_fake_llm import Message, Request, markers_in, pairing
+from dsh_fake_llm.matching import json_spellings
 from dsh_tck.core.prompt import Command
 from dsh_tck.core.transcript import ModelRequest
 from dsh_tck.core.wire import clip, joined, show
 from dsh_tck.judge.oracle.checker import PromptChecker
+from dsh_tck.judge.oracle.failures import STOPPED_EARLY, fault_kind
 from dsh_tck.judge.state import PromptState
 
 
@@ -44,6 +46,8 @@ def _foreign_texts(checker: PromptChecker, request: Request) -> Iterator[str]:
 def failed_texts(prompt: PromptState) -> set[str]:
     """The first deltas of each failed attempt that no good reply repeats. A reset may cut off the rest."""
     replies = [exchange.reply for exchange in prompt.exchanges if exchange.reply.fails]
+    if replies and fault_kind(prompt.exchanges[-1].reply) in STOPPED_EARLY:
+        replies.pop()  # unless it is retried, its text may be kept
     firsts = {text for reply in replies for text in (*reply.text_deltas[:1], *reply.reasoning_deltas[:1])}
     good = [reply.full_text + reply.full_reasoning for reply in prompt.prompt.replies if not reply.fails]
     return {text for text in firsts if text and not any(text in other for other in good)}
@@ -97,7 +101,8 @@ def _answers(exchanges: Sequence[ModelRequest], *, with_results: bool) -> Iterat
             yield Landmark("assistant", joined(reply.text_deltas))
         if with_results and reply.calls and not reply.length:
             prints = reply.calls[0].prints if isinstance(reply.calls[0], Command) else ""
-            yield Landmark("tool", prints if prints.isascii() else "", exchange.calls[0].id)
+            is_plain = [prints] * 2 == json_spellings(prints)  # a result may be laid out as JSON
+            yield Landmark("tool", prints if is_plain else "", exchange.calls[0].id)
 
 
 def _landmarks(

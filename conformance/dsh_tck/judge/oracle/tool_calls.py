@@ -5,6 +5,7 @@ from collections import Counter
 from functools import partial
 
 from dsh_fake_llm import Request, ToolCall
+from dsh_fake_llm.matching import json_spellings
 from dsh_tck.core import wire
 from dsh_tck.core.prompt import Command, InvalidCall
 from dsh_tck.core.transcript import ModelRequest
@@ -126,7 +127,7 @@ def _compare_delivery(
         checker = checker.aside()
     elif prints:
         expected, actual = f"a result that holds {show(prints)}", show(result.text)
-        if not checker.holds("tool.output", prints in result.text, expected, actual, result.at):
+        if not checker.holds("tool.output", is_in_result(prints, result.text), expected, actual, result.at):
             checker = checker.aside()
     if following is None:
         return
@@ -144,15 +145,20 @@ def _compare_delivery(
 def _compare_text(checker: PromptChecker, result: ToolResult, sent: str) -> None:
     """Either may add to the text, and the model may get it inside JSON."""
     shown = result.text.strip()
-    spellings = (shown, *(json.dumps(shown, ensure_ascii=flag)[1:-1] for flag in (False, True)))
-    is_whole = any(spelling in sent for spelling in spellings)
+    is_whole = is_in_result(shown, sent)
     is_most = 2 * len(sent) > len(shown) and sent.strip() in shown
     expected = f"a model request with the result {show(shown)}"
     checker.also_holds("tool.same-result", is_whole or is_most, expected, show(sent), result.at)
 
 
+def is_in_result(text: str, result: str) -> bool:
+    """A result may be laid out as JSON."""
+    return any(spelling in result for spelling in (text, *json_spellings(text)))
+
+
 def _result_in(request: Request, issued: ToolCall) -> str | None:
-    return next((message.text for message in request.messages if message.call_id == issued.id), None)
+    """The latest, since an earlier turn may have used the id."""
+    return next((m.text for m in reversed(request.messages) if m.call_id == issued.id), None)
 
 
 def _as_javascript_reads(arguments: str) -> wire.Json:
@@ -164,16 +170,14 @@ def _as_javascript_reads(arguments: str) -> wire.Json:
 
 
 def _delivery_fault(request: Request, issued: ToolCall, prints: str) -> str:
-    call = next(
-        (call for message in request.messages for call in message.calls if call.id == issued.id), None
-    )
+    call = next((call for m in reversed(request.messages) for call in m.calls if call.id == issued.id), None)
     result = _result_in(request, issued)
     if call is None or result is None:
         return "no such call" if call is None else "no result"
     sent, kept = map(_as_javascript_reads, (issued.raw_arguments, call.raw_arguments))
     if call.name != issued.name or any(wire.member(kept, name) != value for name, value in sent.items()):
         return f"the call as {show(call.name)} with {wire.clip(call.raw_arguments)}"
-    return "" if prints in result or json.dumps(prints)[1:-1] in result else f"the result {show(result)}"
+    return "" if is_in_result(prints, result) else f"the result {show(result)}"
 
 
 def compare_extras(checker: PromptChecker, turn: Turn) -> None:

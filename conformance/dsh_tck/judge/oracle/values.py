@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from dsh_fake_llm import Reply, Usage
 from dsh_tck.core.transcript import ModelRequest
@@ -21,7 +22,7 @@ def compare_calls(checker: PromptChecker, turn: Turn) -> None:
     sent = [[c.id, c.name, c.raw_arguments] for e in delivered if not e.reply.length for c in e.calls]
     cut_off = [call.id for exchange in delivered if exchange.reply.length for call in exchange.calls]
     blocks = (block for message in turn.messages for block in message.calls if block.get("id") not in cut_off)
-    shown = [[block.get(name) for name in ("id", "name", "arguments")] for block in blocks]
+    shown = [chunks.identity(block) for block in blocks]
     if sent or shown:
         expected, actual = ("", "") if shown == sent else contrast(sent, shown)
         expected = f"tool-call blocks with [id, name, arguments]: {expected}"
@@ -80,16 +81,15 @@ def _ids_in(turn: Turn) -> Iterator[tuple[str, int]]:
 
 
 def _compare_ids(checker: PromptChecker, turn: Turn, history: Sequence[PromptState]) -> None:
-    """A restart shows ids that count afresh, but is not what is wrong."""
+    """A restart shows ids that count afresh, but is not what is wrong: so no stimulus takes the blame."""
+    expect = partial(checker.also_holds, "event.message-ids", stimulus="event.message-ids")
     call = checker.prompt.call
     if call and isinstance(call.message_id, str) and turn.prompts and turn.prompts[0].id is not None:
         shown = turn.prompts[0]
         expected = f"user/message with the messageId {show(call.message_id)}"
-        checker.holds_whatever_came_before(
-            "event.message-ids", shown.id == call.message_id, expected, show(shown.id), shown.at
-        )
+        expect(shown.id == call.message_id, expected, show(shown.id), shown.at)
     turns = dict.fromkeys([*(prompt.turn for prompt in history if prompt.turn), turn])
     counts = Counter(name for each in turns for name, _ in _ids_in(each))
     name, at = next(((name, at) for name, at in _ids_in(turn) if counts[name] > 1), (None, None))
     expected, actual = "an id that no other message of the session has", f"{show(name)}, which another has"
-    checker.holds_whatever_came_before("event.message-ids", at is None, expected, actual, at)
+    expect(at is None, expected, actual, at)
