@@ -135,6 +135,7 @@ def test_a_crash_of_the_shared_process_is_one_finding_and_bystanders_pass():
     verdict = run_kit("-k", "subagent.", "-k", "message.", command=SERVERS["dies-in-a-grandchild"].command)
     assert verdict.report["fix_first"] == ["rpc.stays-alive"]
     assert verdict.with_status("fail", "scenarios") == {
+        "subagent.bounded-depth",
         "subagent.grandchild-completes",
         "subagent.grandchild-fails",
     }

@@ -26,7 +26,7 @@ class Model:
     def ask(self, *messages, tools=TOOLS, max_tokens=100, session=None, model="big", headers=()):
         headers = dict(headers) | ({"x-session-id": session} if session else {})
         request = Request(
-            "chat", "/", headers, model=model, max_tokens=max_tokens, messages=messages, tools=tools
+            "chat", "/", headers, key="k", model=model, max_tokens=max_tokens, messages=messages, tools=tools
         )
         binding = self._binder.bind(request)
         binding.delivered()

@@ -74,7 +74,7 @@ ANSWER = Message("tool", ("out",), call_id="c")
 def test_a_strict_fake_refuses_a_history_that_does_not_pair_up(history, problem):
     binder = StrictBinder()
     binder.add(Script(PROMPT, [Reply("Hello.")]))
-    exchange = binder.bind(Request("chat", CHAT, {}, messages=history)).exchange
+    exchange = binder.bind(Request("chat", CHAT, {}, key="k", messages=history)).exchange
     assert (exchange.kind, exchange.reply.fault.code) == ("invalid", 400)
     assert problem in exchange.problem
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dsh_fake_llm import Message, Reply, Shapes, Status, ToolCall
+from dsh_fake_llm import Message, Reply, Request, Script, Shapes, Status, ToolCall
 from dsh_fake_llm.strict import MAX_UNFINISHED, StrictBinder
 from tests.fake_llm.histories import CALL, DONE, DOWN, TOOLS, Model, place, ran, said, system, user
 
@@ -217,3 +217,16 @@ def test_an_id_that_an_ordinary_command_printed_makes_no_notice_of_a_prompt(mode
 def test_a_word_of_a_command_is_no_childs_prompt(model):
     model.add("Ping", Reply(calls=[ToolCall("bash", {"command": "npm test"})]), DONE), model.add("test", DONE)
     assert model.ask(user("Run no test")).doubt
+
+
+@pytest.mark.parametrize(
+    ("members", "status", "cause"),
+    [({}, 401, "no API key"), ({"key": "k", "objection": "there is no max_tokens"}, 400, "no max_tokens")],
+)
+def test_what_a_provider_would_refuse_uses_up_no_reply(members, status, cause):
+    binder = StrictBinder()
+    binder.add(Script("Ping", [DOWN, DONE]))
+    refused = binder.bind(Request("chat", "/", {}, messages=(user("Ping"),), **members)).exchange
+    assert (refused.kind, refused.reply.fault.code) == ("invalid", status)
+    assert cause in refused.problem
+    assert binder.bind(Request("chat", "/", {}, key="k", messages=(user("Ping"),))).exchange.reply == DOWN

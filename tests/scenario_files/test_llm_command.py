@@ -41,7 +41,8 @@ def start(folder):
 
 def ask(url, text):
     body = {"model": "m", "messages": [{"role": "user", "content": text}]}
-    response = httpx.post(f"{url}/chat/completions", json=body, trust_env=False, timeout=60)
+    key = {"authorization": "Bearer any"}
+    response = httpx.post(f"{url}/chat/completions", json=body, headers=key, trust_env=False, timeout=60)
     if response.is_error:
         return f"{response.status_code} {response.json()['error']['message']}"
     return response.json()["choices"][0]["message"]["content"]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dsh_tck.config.target import Target
 from dsh_tck.core.secrets import DUMMY_KEY, is_credential
+from dsh_tck.core.wire import parse_or_none
 
 LOOPBACK = "127.0.0.1,localhost,::1"
 
@@ -78,10 +79,18 @@ class Sandbox:
             env["DSH_PERMISSION_MODE"] = self.launch.permission_mode
         return [*(self._fill(word, llm_url) for word in self._target.command), *self.launch.arguments], env
 
-    def files_with(self, text: str, *, anywhere: bool = False) -> list[Path]:
-        """The files that hold this text uncompressed: in the folder of sessions, or anywhere in the home."""
-        files = self.home.glob("**/*" if anywhere else "*sessions/**/*")
-        return [path for path in files if text.encode() in _content_of(path)]
+    def files_with(self, text: str, pattern: str = "*sessions/**/*") -> list[Path]:
+        """The files in the home, by default in its folder of sessions, that hold this text uncompressed."""
+        return [path for path in self.home.glob(pattern) if text.encode() in _content_of(path)]
+
+    def logs_with(self, text: str) -> list[Path]:
+        """The files of JSON lines, anywhere in the home, that hold this text."""
+        return [path for path in self.files_with(text, "**/*") if _is_json_lines(_content_of(path))]
+
+
+def _is_json_lines(content: bytes) -> bool:
+    lines = content.splitlines(keepends=True)
+    return len(lines) >= 3 and all(line.endswith(b"}\n") and parse_or_none(line) for line in lines)
 
 
 def _content_of(path: Path) -> bytes:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from dsh_fake_llm import Reply
-from dsh_tck.core.wire import parse_or_none
 from dsh_tck.drive.driver import Skipped, exercised
 from dsh_tck.drive.server import Server
 from dsh_tck.judge.state import PromptState
@@ -27,17 +26,13 @@ def with_a_broken_line(lines: list[bytes]) -> list[bytes]:
 
 def apply(damage: Damage, log: Path) -> bool:
     lines = log.read_bytes().splitlines(keepends=True)
-    if len(lines) < 3 or not all(line.endswith(b"}\n") and parse_or_none(line) for line in lines):
-        return False
     with suppress(PermissionError):  # a container may own it
         return bool(log.write_bytes(b"".join(damage(lines))))
     return False
 
 
 def damage_the_log(server: Server, damage: Damage, stored: PromptState, other: PromptState) -> None:
-    own, foreign = (
-        set(server.sandbox.files_with(each.prompt.key, anywhere=True)) for each in (stored, other)
-    )
+    own, foreign = (set(server.sandbox.logs_with(each.prompt.key)) for each in (stored, other))
     if not sum(apply(damage, log) for log in own - foreign):
         raise Skipped("the server stores no session as a plain file of JSON lines")
 

@@ -82,8 +82,9 @@ async def id_from_an_earlier_process(session: Session) -> None:
     await server.clean_up()
     was_stored = is_stored(server, first)
     await start_again(server)
-    # Only now, since a start may empty a file that is no session, such as a log for debugging.
-    was_in_a_file = server.sandbox.files_with(first.prompt.key, anywhere=True)
+    # Only now, since a start may empty a log for debugging. Other files may be caches.
+    key, sandbox = first.prompt.key, server.sandbox
+    was_in_a_file = sandbox.files_with(key) or sandbox.logs_with(key)
     second = await prompt_stored_id(session)
     if can_resume(server):
         await server.call("session/working-directory/get", {"sessionId": session.id})
@@ -92,7 +93,7 @@ async def id_from_an_earlier_process(session: Session) -> None:
     expected, actual = "a refusal, a failed turn, or the stored history", "a turn that starts afresh"
     expect_that("session.stored-kept", not has_forgotten, expected, actual)
     await server.clean_up()
-    is_kept = not was_in_a_file or bool(server.sandbox.files_with(first.prompt.key, anywhere=True))
+    is_kept = not was_in_a_file or bool(sandbox.files_with(key, "**/*"))
     expect_that("session.stored-kept", is_kept, "the stored prompt still in a file", "it is gone")
     if can_resume(server) and not has_forgotten:
         await start_again(server)
