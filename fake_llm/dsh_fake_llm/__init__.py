@@ -11,8 +11,10 @@ from dsh_fake_llm.script import Fault, Gate, Reply, Script, Status, ToolCall, Us
 from dsh_fake_llm.server import FakeLLM, serve
 from dsh_fake_llm.shape import Shape, Shapes
 from dsh_fake_llm.spellings import SPELLINGS
+from dsh_fake_llm.wire import FAILURE_TEXT
 
 __all__ = [
+    "FAILURE_TEXT",
     "FILLER_TEXT",
     "SIGNATURE",
     "SPELLINGS",

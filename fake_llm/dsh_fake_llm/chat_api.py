@@ -1,7 +1,9 @@
 """The chat completions wire format."""
 
 import itertools
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -88,7 +90,7 @@ def _envelope(exchange: Exchange, kind: str) -> dict[str, Any]:
     return {"id": "chatcmpl-fake", "object": kind, "created": 1, "model": model_name(exchange)}
 
 
-def _call(call_id: str | None, name: str | None, arguments: str) -> dict[str, Any]:
+def _call(call_id: str | None, name: str | None, arguments: object) -> dict[str, Any]:
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
@@ -111,7 +113,10 @@ def _all_call_deltas(exchange: Exchange) -> list[dict[str, Any]]:
         for index, call in enumerate(exchange.calls)
     ]
     rounds = itertools.zip_longest(*by_call) if reply.interleave else by_call
-    return [delta for deltas in rounds for delta in deltas if delta]
+    deltas = [delta for each_round in rounds for delta in each_round if delta]
+    if deltas and "empty-call" in reply.spelling:
+        deltas.append({"index": len(by_call), **_call("", "", "")})
+    return deltas
 
 
 def _place(index: int, spelling: Sequence[str]) -> dict[str, Any]:
@@ -125,6 +130,11 @@ def _place(index: int, spelling: Sequence[str]) -> dict[str, Any]:
 def _call_deltas(call: ToolCall, spelling: Sequence[str]) -> list[dict[str, Any]]:
     repeated = {"same": (call.id, call.name), "empty": ("", ""), "null": (None, None)}.get(call.repeat)
     pieces = call.argument_pieces
+    if "object-arguments" in spelling:
+        with suppress(ValueError):  # arguments that are not JSON can only be text
+            return [_call(call.id, call.name, json.loads(call.raw_arguments))]
+    if "arguments-twice" in spelling:
+        pieces.append(call.raw_arguments)
     if "name-in-pieces" in spelling:
         head = [_call(call.id, call.name[:2], ""), {"function": {"name": call.name[2:]}}]
     elif "call-head-first" in spelling:

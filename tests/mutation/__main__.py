@@ -9,6 +9,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from dsh_tck.scenarios import built_in
@@ -39,15 +40,14 @@ def first_failure(folder, revision, selection):
 
 
 def noticed_as(coverage, mutant):
-    """The requirement that fails, on the newest revision that runs the altered line."""
-    if not (revision := coverage.revision_that_runs(mutant.module, mutant.line)):
-        return None
+    """The requirement that fails, on any revision that runs the altered line."""
+    runs = product(STAGES, coverage.revisions_that_run(mutant.module, mutant.line))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)  # `python -m` finds the altered copy, since it is in the current directory
         copy = shutil.copytree(source.REFERENCE, folder / "dsh_reference", ignore=lambda *_: ["__pycache__"])
         (folder / "dsh-tck.toml").write_text('capabilities = ["shell", "subagent"]')
         (copy / f"{mutant.module}.py").write_text(mutant.code)
-        return next(filter(None, (first_failure(folder, revision, stage) for stage in STAGES)), None)
+        return next(filter(None, (first_failure(folder, revision, stage) for stage, revision in runs)), None)
 
 
 def draw(mutants, seed, count):

@@ -34,12 +34,11 @@ class Coverage:
     def __init__(self):
         self._by_revision = {revision: _measure(revision) for revision in source.REVISIONS}
 
-    def revision_that_runs(self, module, line):
+    def revisions_that_run(self, module, line):
         start = source.start_of_statement(module, line)
-        runs = (
+        return [
             name for name, files in self._by_revision.items() if start not in files[module]["missing_lines"]
-        )
-        return next(runs, None)
+        ]
 
     def report(self):
         """Prints each branch that no revision takes, and returns how many of them have no reason."""

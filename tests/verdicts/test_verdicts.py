@@ -19,6 +19,7 @@ HIDDEN_BY_LOAD = {
     "gives-up-on-a-slow-reader",
     "exits-before-it-has-flushed",
     "decodes-each-read-of-output",
+    "gives-all-deltas-one-time",
 }
 """Their defect is a stretch of time, which a busy machine can hide. So CI does not depend on them."""
 

@@ -36,6 +36,7 @@ class Launch:
 
     arguments: tuple[str, ...] = ()
     permission_mode: str | None = None
+    max_tokens_as_success: bool = False
     has_a_home: bool = True
     """False leaves it to the server to make its folder of sessions, and its home if no setting uses that."""
     base_path: str = ""
@@ -77,6 +78,8 @@ class Sandbox:
         env |= {name: self._fill(value, llm_url) for name, value in self._target.env.items()}
         if self.launch.permission_mode:
             env["DSH_PERMISSION_MODE"] = self.launch.permission_mode
+        if self.launch.max_tokens_as_success:
+            env["DSH_MAX_TOKENS_AS_SUCCESS"] = "true"
         return [*(self._fill(word, llm_url) for word in self._target.command), *self.launch.arguments], env
 
     def files_with(self, text: str, pattern: str = "*sessions/**/*") -> list[Path]:

@@ -59,6 +59,7 @@ SPECIAL_CASE_OF: Mapping[str, tuple[str, ...]] = {
     "model.valid-history": ("session.history", "session.isolation"),
     "session.stored-apart": ("session.isolation", "session.case-sensitive"),
     "subagent.answer-to-parent": ("session.history", *_RESULTS, "tool.same-result", "subagent.last-message"),
+    "message.stream-times": ("event.time",),
     "model.retry-events": ("model.retry-after",),
     "tool.workspace-write": ("tool.output",),
     "directory.child": ("directory.tools",),

@@ -21,6 +21,7 @@ from dsh_tck.scenarios.verifiers import (
 )
 
 SERVER_NAME = "deepseek-harness-sdk-runtime"
+MAX_SAFE_INTEGER = 2**53 - 1
 NOBODY = 'provider "tck-nobody"'
 CONFIGURATION = re.compile(r"^--config|\.(ya?ml|toml|json)$")
 
@@ -120,6 +121,14 @@ async def unknown_provider(server: Server) -> None:
 async def bad_max_tokens(server: Server) -> None:
     """Sends each kind of `maxTokens` that the schema rejects."""
     await refuse_each(server, "initialize.bad-max-tokens", "maxTokens", 4321, "initialize.accepted")
+
+
+@scenario("initialize.any-max-tokens", process="uninitialized")
+async def largest_max_tokens(server: Server) -> None:
+    """Sends the largest `maxTokens` that the schema allows."""
+    largest = member(server.spec.schema("params/initialize"), "properties", "maxTokens", "maximum")
+    server.stimulus("initialize.any-max-tokens", excuse="initialize.any-max-tokens")
+    await server.initialize(maxTokens=largest or MAX_SAFE_INTEGER)
 
 
 @scenario("initialize.no-params", process="uninitialized")

@@ -10,6 +10,10 @@ from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL
 
 ANSWER = Reply(["Spelt ", "thus."], reasoning=["Thought ", "thus."], usage=Usage(100, 7, cached_tokens=900))
 CALLS = [ToolCall(f"tck_no_tool_{n}", {"number": n, "pad": "x" * 20}, fragments=3) for n in range(2)]
+SPECIAL_CALLS = {
+    "no-call-index": CALLS[:1],
+    "object-arguments": [ToolCall("tck_no_tool", "{}")],  # every server turns this one into the same text
+}
 
 
 def an_answer(spelling: str) -> list[Reply]:
@@ -17,7 +21,7 @@ def an_answer(spelling: str) -> list[Reply]:
 
 
 def calls_and_an_answer(spelling: str) -> list[Reply]:
-    calls = CALLS[:1] if spelling == "no-call-index" else CALLS
+    calls = SPECIAL_CALLS.get(spelling, CALLS)
     return [Reply("Calling.", calls=calls, spelling=[spelling]), *an_answer(spelling)]
 
 
@@ -75,4 +79,5 @@ async def gateway_forms(server: Server) -> None:
     """The stream has the forms of gateways and local engines. No official release reads them all."""
     spellings = ["reasoning-member", "content-parts", "calls-at-zero", "empty-data", "unknown-blocks"]
     spellings += ["reasoning-twice", "name-in-pieces", "finish-twice", "not-streamed"]
+    spellings += ["arguments-twice", "object-arguments", "empty-call"]
     await read_each(server, "model.gateway-forms", calls_and_an_answer, spellings)

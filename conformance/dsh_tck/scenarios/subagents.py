@@ -6,6 +6,7 @@ from dataclasses import replace
 from dsh_fake_llm import Gate, Reply
 from dsh_tck.core.prompt import MARKER, InvalidCall, Prompt
 from dsh_tck.drive.driver import Skipped, Untested, expect_that
+from dsh_tck.drive.sandbox import Launch
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.drive.tools import NO_NESTING
 from dsh_tck.scenarios.registry import scenario
@@ -38,6 +39,15 @@ async def one_child(session: Session) -> None:
 async def kinds_of_child(session: Session, replies: Sequence[Reply]) -> None:
     """The model delegates to a child that {}."""
     await session.run(Reply(calls=[session.tools.delegate(*replies)]), DONE)
+
+
+@scenario("subagent.fails-where-a-cap-is-success", "subagent.status", process="unstarted")
+async def only_a_length_stop_is_forgiven(server: Server) -> None:
+    """Sets `DSH_MAX_TOKENS_AS_SUCCESS`, and the model delegates to a child that fails."""
+    await server.launch(Launch(max_tokens_as_success=True))
+    await server.initialize()
+    session = server.session()
+    await session.run(Reply(calls=[session.tools.delegate(REFUSAL)]), DONE)
 
 
 @scenario("subagent.prompt-verbatim", "subagent.runs")

@@ -95,8 +95,10 @@ async def arguments_stay_raw(session: Session) -> None:
 
 @scenario("tool.fragments", "tool.call-announced")
 async def arguments_in_fragments(session: Session) -> None:
-    """The arguments arrive in 20 fragments."""
+    """The arguments arrive in 20 fragments; then character by character, so that fragments repeat."""
     await session.run(Reply(calls=[replace(UNKNOWN_TOOL, fragments=20)]), DONE)
+    nested = '{"a":{"b":{}},"c":[{},{}],"n":1000,"s":"--"}'
+    await session.run(Reply(calls=[replace(UNKNOWN_TOOL, arguments=nested, fragments=len(nested))]), DONE)
 
 
 @scenario("tool.large-arguments", "tool.call-announced", "tool.results-to-model")

@@ -2,16 +2,18 @@
 
 import time
 
-from dsh_fake_llm import Reply, Usage
+from dsh_fake_llm import Gate, Reply, Usage
 from dsh_tck.core.transcript import frames_in
-from dsh_tck.core.wire import member, show, whole
+from dsh_tck.core.wire import Json, member, objects, show, whole
 from dsh_tck.drive.driver import Untested, expect_that
 from dsh_tck.drive.server import Server, Session
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL, hold_tool, hold_turn, let_time_pass
 
 HELD_MILLISECONDS = 1000
+ROUNDING_MILLISECONDS = 50
 CLOCK_TOLERANCE_SECONDS = 600
+LAST_WORD = "answer."
 
 
 @scenario("message.usage", seconds=1)
@@ -39,9 +41,13 @@ async def values_of_messages(session: Session) -> None:
         await session.run(full, Reply(calls=[UNKNOWN_TOOL]), Reply("Seen."))
 
 
-def time_of(server: Server, at: int) -> int:
+def event_at(server: Server, at: int) -> Json:
     _, frame = next(frames_in(server.driver.judge.entries, at), (at, None))
-    if (stamp := whole(member(frame, "params", "event", "time"))) is None or stamp < 10**11:
+    return member(frame, "params", "event")
+
+
+def time_of(server: Server, at: int) -> int:
+    if (stamp := whole(member(event_at(server, at), "time"))) is None or stamp < 10**11:
         raise Untested("an event has no time in milliseconds")
     return stamp
 
@@ -77,3 +83,29 @@ async def time_moves_on_during_a_command(session: Session) -> None:
     for turn in (await session.settled()).turns:
         if result := turn.tools[0].result if turn.tools else None:
             expect_time_between(session.server, turn.at, result.at, "tool/result")
+
+
+def time_of_last_text(stream: Json) -> int | None:
+    """None unless text ends in a packed run whose times are whole numbers."""
+    runs = [run for run in objects(stream) if run.get("type") == "text-chunks"]
+    run = next((run for run in runs if LAST_WORD in str(run.get("texts"))), {})
+    gaps = run.get("dt")
+    numbers = [whole(each) for each in (run.get("time0"), *gaps)] if isinstance(gaps, list) else [None]
+    return None if None in numbers else sum(filter(None, numbers))
+
+
+@scenario("message.stream-times", process="exclusive", seconds=2)
+async def pause_shows_in_a_packed_run(session: Session) -> None:
+    """The model pauses for more than a second in the middle of its text."""
+    gate, server = Gate(), session.server
+    await session.run(Reply("Warmed up."))  # or a slow first request could pass for the pause
+    await session.send(Reply(["A ", "slow ", "and ", "late ", LAST_WORD], hold=gate, hold_after=2))
+    await session.reached(gate)
+    await let_time_pass(HELD_MILLISECONDS / 1000 + 0.1)
+    for turn in (await session.settled()).turns:
+        for message in turn.messages:
+            if last := time_of_last_text(member(event_at(server, message.at), "data", "stream")):
+                earliest, latest = time_of(server, turn.at) + HELD_MILLISECONDS, time_of(server, message.at)
+                expected = f"time0 and dt that add up to between {earliest} and {latest}"
+                holds = earliest <= last <= latest + ROUNDING_MILLISECONDS
+                expect_that("message.stream-times", holds, expected, str(last), message.at)

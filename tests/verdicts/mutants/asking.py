@@ -213,3 +213,19 @@ def keep_only_the_first_name(delta, earlier):
 
 
 server("misses-the-rest-of-a-name", "model.gateway-forms", model_deltas(keep_only_the_first_name))
+server(
+    "takes-an-error-event-for-silence",
+    "model.error-event",
+    model_events(lambda data, _: [] if "error" in parsed(data) else [data]),
+)
+
+
+def drop_a_repeated_fragment(delta, earlier):
+    """As a server that guards against arguments that come twice, and overdoes it."""
+    previous = next(earlier, {}).get("tool_calls")
+    for call in delta.get("tool_calls") or ():
+        if previous == [call]:
+            call["function"]["arguments"] = ""
+
+
+server("drops-repeated-fragments", "tool.call-announced", model_deltas(drop_a_repeated_fragment))

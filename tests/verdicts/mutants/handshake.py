@@ -49,6 +49,7 @@ server(
         lambda line: line.params.pop("maxTokens"), lambda line: line.params.get("maxTokens", 1) is None
     ),
 )
+server("takes-a-cap-of-32-bits", "initialize.any-max-tokens", assign("params.MAX_SAFE_INTEGER", 2**31 - 1))
 server("takes-an-unsafe-cap", "initialize.bad-max-tokens", assign("params.MAX_SAFE_INTEGER", 2**63))
 server(
     "takes-true-for-a-cap",

@@ -96,3 +96,10 @@ server(
     "subagent.started-once session.isolation",
     wrap("agent.Turn.open_child", name_the_child_after_the_call),
 )
+
+
+def forgive_every_end(report_on, turn, child):
+    return report_on(turn, child) | ({"status": "ok"} if turn.settings.max_tokens_as_success else {})
+
+
+server("forgives-more-than-a-length-stop", "subagent.status", wrap("agent.Turn.report_on", forgive_every_end))

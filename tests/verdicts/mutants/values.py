@@ -135,6 +135,20 @@ server(
     change("assistant/message", add_a_first_gap),
     revision="0.1.5",
 )
+
+
+def flatten_the_gaps(frame):
+    for record in frame.data["stream"]:
+        if "dt" in record:
+            record.update(time0=frame.data["stream"][0]["time"], dt=[0] * len(record["dt"]))
+
+
+server(
+    "gives-all-deltas-one-time",
+    "message.stream-times",
+    change("assistant/message", flatten_the_gaps),
+    revision="0.1.5",
+)
 server("leaves-an-idle-parent-asleep", "subagent.wakes-parent", background_children(wakes=False))
 server(
     "takes-junk-for-its-own-fault",

@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
-from dsh_fake_llm import Reply, Status
+from dsh_fake_llm import FAILURE_TEXT, Reply, Status
 from dsh_tck.core.prompt import describe_reply
-from dsh_tck.core.wire import member, show
+from dsh_tck.core.wire import Json, member, show
 from dsh_tck.judge.oracle.checker import PromptChecker
 from dsh_tck.judge.rules.records import Turn
 
@@ -95,9 +95,17 @@ def compare_outcome(checker: PromptChecker, turn: Turn) -> bool:
     if kind in CODE_OF_FAULT and isinstance(code := member(turn.error, "code"), str):
         expected = f"{CODE_OF_FAULT[kind]} after: {describe_reply(reply)}"
         checker.also_holds("model.error-codes", code == CODE_OF_FAULT[kind], expected, show(code))
-    if isinstance(status := reply.fault, Status) and status.code > 200 and not status.is_html and turn.error:
-        holds = member(turn.error, "status") == status.code
-        holds &= status.message in str(member(turn.error, "message"))
-        expected = f"an error with status {status.code} that quotes {show(status.message)}"
-        checker.also_holds("model.error-details", holds, expected, show(turn.error))
+    if turn.error:
+        _compare_details(checker, reply, turn.error)
     return True
+
+
+def _compare_details(checker: PromptChecker, reply: Reply, error: Json) -> None:
+    message = str(member(error, "message"))
+    if reply.fault == "error-event":
+        expected = f"an error that quotes {show(FAILURE_TEXT)}"
+        checker.also_holds("model.error-event", FAILURE_TEXT in message, expected, show(error))
+    elif isinstance(status := reply.fault, Status) and status.code > 200 and not status.is_html:
+        holds = member(error, "status") == status.code and status.message in message
+        expected = f"an error with status {status.code} that quotes {show(status.message)}"
+        checker.also_holds("model.error-details", holds, expected, show(error))
