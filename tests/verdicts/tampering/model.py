@@ -128,7 +128,7 @@ def _hook_transport():
         response = await respond(transport, request)
         for modify in RESPONSE_FILTERS:
             modify(response)
-        if response.is_success:
+        if response.is_success and "json" not in response.headers.get("content-type", ""):
             response.stream = FilteredStream(response.stream)
         return response
 
@@ -199,7 +199,7 @@ def model_response(modify):
 
 
 def model_stream(convert):
-    """`convert` is an async generator over the chunks of a successful response."""
+    """`convert` is an async generator over the chunks of a successful stream."""
     return _adding(BYTE_FILTERS, convert)
 
 
