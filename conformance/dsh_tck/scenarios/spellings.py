@@ -36,7 +36,9 @@ async def read_each(
     twin = await server.session().run(*(replace(reply, spelling=()) for reply in script(spellings[0])))
     apis = {exchange.request.api for exchange in twin.exchanges}
     for spelling in (name for name in spellings if apis.intersection(SPELLINGS[name])):
-        server.stimulus(requirement, f"a stream with the spelling {spelling}")
+        # Official releases pass such an object on, in events that then have the wrong shape.
+        excuse = requirement if spelling == "object-arguments" else None
+        server.stimulus(requirement, f"a stream with the spelling {spelling}", excuse=excuse)
         session = server.session()
         await session.run(*script(spelling))
         await session.run(replace(ANSWER, text="Cut o", length=True, spelling=[spelling]))
