@@ -13,7 +13,7 @@ from itertools import product
 from pathlib import Path
 
 from dsh_tck.scenarios import built_in
-from tests.kit import KIT, REFERENCE
+from tests.kit import KIT
 from tests.mutation import source
 from tests.mutation.branches import Coverage
 from tests.mutation.mutants import all_mutants
@@ -28,10 +28,10 @@ STAGES = (
 WITH_LITTLE_MEMORY = ["sh", "-c", 'ulimit -d 2000000; exec "$@"', "sh"]
 
 
-def first_failure(folder, revision, selection):
+def first_failure(folder, setup, selection):
     report = folder / "report.json"
-    options = ["-x", "--strict", "--timeout=8", "--revision", revision, "--json", report, *selection]
-    command = [*WITH_LITTLE_MEMORY, *REFERENCE, "--revision", revision]
+    options = ["-x", "--strict", "--timeout=8", "--revision", setup.revision, "--json", report, *selection]
+    command = [*WITH_LITTLE_MEMORY, *setup.command(sys.executable)]
     kit = subprocess.run([*KIT, "run", *options, "--", *command], cwd=folder, capture_output=True, text=True)
     if kit.returncode not in (0, 1):
         raise RuntimeError(kit.stdout + kit.stderr)
@@ -40,14 +40,14 @@ def first_failure(folder, revision, selection):
 
 
 def noticed_as(coverage, mutant):
-    """The requirement that fails, on any revision that runs the altered line."""
-    runs = product(STAGES, coverage.revisions_that_run(mutant.module, mutant.line))
+    """The requirement that fails, in any setup that runs the altered line."""
+    runs = product(STAGES, coverage.setups_that_run(mutant.module, mutant.line))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)  # `python -m` finds the altered copy, since it is in the current directory
         copy = shutil.copytree(source.REFERENCE, folder / "dsh_reference", ignore=lambda *_: ["__pycache__"])
         (folder / "dsh-tck.toml").write_text('capabilities = ["shell", "subagent"]')
         (copy / f"{mutant.module}.py").write_text(mutant.code)
-        return next(filter(None, (first_failure(folder, revision, stage) for stage, revision in runs)), None)
+        return next(filter(None, (first_failure(folder, setup, stage) for stage, setup in runs)), None)
 
 
 def draw(mutants, seed, count):
@@ -55,8 +55,9 @@ def draw(mutants, seed, count):
     for mutant in random.Random(seed).sample(mutants, len(mutants)):
         if count == 0:
             return
-        count -= mutant.is_protocol
-        yield mutant
+        if mutant.compiles:
+            count -= mutant.is_protocol
+            yield mutant
 
 
 def main():
@@ -72,7 +73,7 @@ def main():
     noticed, unexplained = [], coverage.report()
     with ThreadPoolExecutor(options.jobs) as pool:
         for mutant, failure in zip(sample, pool.map(partial(noticed_as, coverage), sample), strict=True):
-            reason = source.reason_for(mutant.module, mutant.line)
+            reason = source.reason_for(mutant.module, mutant.line, mutant.operator)
             if failure:
                 noticed.append(mutant)
             unexplained += not failure and not reason

@@ -13,12 +13,12 @@ SETTINGS = "[run]\nbranch = true\nparallel = true\npatch = _exit\nsource = dsh_r
 COVERAGE = [sys.executable, "-m", "coverage"]
 
 
-def _measure(revision):
+def _measure(setup):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / ".coveragerc").write_text(SETTINGS)
         (folder / "dsh_reference").symlink_to(source.REFERENCE)
-        server = [*COVERAGE, "run", "-m", "dsh_reference", "--revision", revision]
+        server = setup.command(*COVERAGE, "run")
         suite = [*KIT, "run", "--strict", "--timeout=60", "--", *server]
         for command in (suite, [*COVERAGE, "combine"], [*COVERAGE, "json"]):
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -32,19 +32,18 @@ class Coverage:
     """A process that the suite kills saves nothing, so what only those run counts as never run."""
 
     def __init__(self):
-        self._by_revision = {revision: _measure(revision) for revision in source.REVISIONS}
+        self._by_setup = {setup: _measure(setup) for setup in source.SETUPS}
 
-    def revisions_that_run(self, module, line):
+    def setups_that_run(self, module, line):
         start = source.start_of_statement(module, line)
-        return [
-            name for name, files in self._by_revision.items() if start not in files[module]["missing_lines"]
-        ]
+        setups = (setup for setup in source.SETUPS if module in setup.modules)
+        return [setup for setup in setups if start not in self._by_setup[setup][module]["missing_lines"]]
 
     def report(self):
-        """Prints each branch that no revision takes, and returns how many of them have no reason."""
+        """Prints each branch that no setup takes, and returns how many of them have no reason."""
         total = missed = unexplained = 0
         for module in source.PROTOCOL_MODULES:
-            files = [files[module] for files in self._by_revision.values()]
+            files = [files[module] for files in self._by_setup.values()]
             branches = set.intersection(*({*map(tuple, file["missing_branches"])} for file in files))
             total, missed = total + files[0]["summary"]["num_branches"], missed + len(branches)
             for line in sorted({start for start, _ in branches}):

@@ -36,6 +36,15 @@ class Mutant(NamedTuple):
         return mutate_code(source_of(self.module), plugins.get_operator(self.operator)(), self.occurrence)
 
     @property
+    def compiles(self):
+        """Any suite would notice one that does not."""
+        try:
+            ast.parse(self.code)
+        except SyntaxError:
+            return False
+        return True
+
+    @property
     def old_line(self):
         return source_of(self.module).splitlines()[self.line - 1].strip()
 
@@ -45,7 +54,7 @@ class Mutant(NamedTuple):
 
     def __str__(self):
         new_line = self.code.splitlines()[self.line - 1].strip()
-        return f"{self.where}:{self.line}\n    - {self.old_line}\n    + {new_line}"
+        return f"{self.where}:{self.line}, {self.operator}\n    - {self.old_line}\n    + {new_line}"
 
 
 def _spans_left_out(module):

@@ -4,6 +4,7 @@ import ast
 import tomllib
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 REFERENCE = Path(__file__).parents[2] / "reference" / "dsh_reference"
 PROTOCOL_MODULES = (
@@ -11,8 +12,25 @@ PROTOCOL_MODULES = (
     *("server", "session", "stdio", "store", "tools"),
 )
 """The others hold the command line, the settings, the sandbox, and the habits of HTTP and of endpoints."""
-REVISIONS = ("0.2.1", "0.1.0")
-"""Those between run no code that neither of these does."""
+
+
+class Setup(NamedTuple):
+    """A way to run the reference, and the modules in which it shows what the earlier ones do not."""
+
+    revision: str
+    modules: tuple = PROTOCOL_MODULES
+    dialect: str = "deepseek"
+
+    def command(self, *python):
+        server = ["-m", "dsh_reference", "--revision", self.revision]
+        return ["env", f"DSH_REF_DIALECT={self.dialect}", *python, *server]
+
+
+SETUPS = (
+    *(Setup("0.2.1"), Setup("0.1.0")),
+    *(Setup("0.1.2", ("revisions",)), Setup("0.1.5", ("revisions",))),
+    Setup("0.2.1", ("chat",), dialect="openai"),
+)
 REASONS = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())["survivor"]
 
 
@@ -37,9 +55,11 @@ def start_of_statement(module, line):
     return max((node.lineno for node in statements if node.lineno <= line <= node.end_lineno), default=line)
 
 
-def reason_for(module, line):
+def reason_for(module, line, operator=""):
+    """With no operator, it is for a branch."""
     where, text = definition_at(module, line), source_of(module).splitlines()[line - 1]
     for entry in REASONS:
-        if entry["in"] == where and any(part in text for part in entry.get("lines", [""])):
+        is_there = entry["in"] == where and any(part in text for part in entry.get("lines", [""]))
+        if is_there and operator.endswith(tuple(entry.get("operators", [""]))):
             return f"{entry['kind']}: {entry['reason']}"
     return None
