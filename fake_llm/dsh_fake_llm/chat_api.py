@@ -31,7 +31,8 @@ def stream(exchange: Exchange) -> Stream:
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
         return _event({**envelope, "choices": [choice], **members})
 
-    opening, last_delta = event({"role": "assistant", "content": ""}), {}
+    no_thought = {"reasoning_content": ""} if "empty-reasoning" in spelling else {}
+    opening, last_delta = event({"role": "assistant", "content": ""} | no_thought), {}
     if "empty-events" in spelling:
         no_delta = {"choices": [{"index": 0, "finish_reason": None}]}
         opening = _event(envelope | {"choices": []}) + opening + _event(envelope | no_delta) + event({}, "")
@@ -59,7 +60,7 @@ def stream(exchange: Exchange) -> Stream:
         no_finish="",
         terminator="data: [DONE]\n\n",
         malformed='data: {"choices":[{"delta":\n\n',
-        error=_STREAM_ERROR,
+        error=_event(_stream_error(envelope, spelling)),
     )
 
 
@@ -114,6 +115,8 @@ def _all_call_deltas(exchange: Exchange) -> list[dict[str, Any]]:
     ]
     rounds = itertools.zip_longest(*by_call) if reply.interleave else by_call
     deltas = [delta for each_round in rounds for delta in each_round if delta]
+    if "rising-index" in reply.spelling:
+        deltas = [delta | {"index": index} for index, delta in enumerate(deltas)]
     if deltas and "empty-call" in reply.spelling:
         deltas.append({"index": len(by_call), **_call("", "", "")})
     return deltas
@@ -135,6 +138,8 @@ def _call_deltas(call: ToolCall, spelling: Sequence[str]) -> list[dict[str, Any]
             return [_call(call.id, call.name, json.loads(call.raw_arguments))]
     if "arguments-twice" in spelling:
         pieces.append(call.raw_arguments)
+    if "braces-first" in spelling:
+        pieces = ["{}", *pieces]
     if "name-in-pieces" in spelling:
         head = [_call(call.id, call.name[:2], ""), {"function": {"name": call.name[2:]}}]
     elif "call-head-first" in spelling:
@@ -167,4 +172,8 @@ def _usage(usage: Usage | None, spelling: Sequence[str]) -> dict[str, Any]:
     return {"usage": counts}
 
 
-_STREAM_ERROR = _event(error(500, FAILURE_TEXT))
+def _stream_error(envelope: dict[str, Any], spelling: Sequence[str]) -> dict[str, Any]:
+    body = error(500, FAILURE_TEXT)
+    if "error-in-choice" in spelling:
+        return envelope | {"choices": [{"index": 0, "delta": {}, "finish_reason": "error", **body}]}
+    return {"object": "error", **body["error"]} if "bare-error" in spelling else body

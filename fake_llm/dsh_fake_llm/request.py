@@ -59,6 +59,8 @@ class Message:
     """Of a result, on the Messages API."""
     objection: str = ""
     """Why a real provider would refuse it."""
+    has_reasoning_content: bool = False
+    """Even an empty one, on chat completions."""
 
     @property
     def text(self) -> str:
@@ -223,6 +225,7 @@ def _read_message(value: object) -> list[Message]:
         view = replace(
             view,
             reasoning=view.reasoning + (_text(message, "reasoning_content") or _gateway_reasoning(message)),
+            has_reasoning_content=isinstance(message.get("reasoning_content"), str),
             calls=view.calls + tuple(map(_chat_call, _objects(message.get("tool_calls"), "tool_calls"))),
         )
     return [*results, view]

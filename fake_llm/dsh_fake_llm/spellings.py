@@ -34,6 +34,11 @@ SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "finish-twice": _CHAT,
     "not-streamed": _CHAT,
     "unknown-blocks": _MESSAGES,
+    "rising-index": _CHAT,
+    "braces-first": _CHAT,
+    "empty-reasoning": _CHAT,
+    "error-in-choice": _CHAT,
+    "bare-error": _CHAT,
 }
 """Each with the APIs that have it. On another it changes nothing."""
 

@@ -161,7 +161,7 @@ async def test_anthropic_keeps_a_file_until_it_is_deleted(fake, anthropic_client
 
 # These packages do not read what only other endpoints send.
 UNREAD = {"bom", "empty-data", "content-parts", "no-call-index", "calls-at-zero", "calls-from-one"}
-UNREAD |= {"finish-twice", "not-streamed", "arguments-twice", "object-arguments"}
+UNREAD |= {"finish-twice", "not-streamed", "arguments-twice", "object-arguments", "braces-first"}
 CACHED = CONTENT | {"text": ["He", "llo"], "usage": Usage(3, 5, cached_tokens=40)}
 
 

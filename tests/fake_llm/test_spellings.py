@@ -1,6 +1,7 @@
 """Each spelling changes the stream of the APIs that have it, and is in the schema and the specification."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,11 +10,14 @@ from dsh_fake_llm import SPELLINGS, Exchange, Reply, Request, ToolCall, Usage, s
 from dsh_fake_llm.response import render
 
 CALLS = (ToolCall("a", "{}", "one", 2), ToolCall("b", "{}", "two"))
+OF_AN_ERROR = ("error-in-choice", "bare-error")
 
 
-def body(api, *spelling):
+def body(api, name, *, is_used=True):
+    spelling = [name] if is_used else []
     reply = Reply(["x", "y"], "r", CALLS, usage=Usage(3, 5, 7), spelling=spelling)
-    reply = Reply("x", spelling=spelling) if api == "messages" and "stop-sequence" in spelling else reply
+    reply = Reply("x", spelling=spelling) if api == "messages" and name == "stop-sequence" else reply
+    reply = replace(reply, fault="error-event") if name in OF_AN_ERROR else reply
     exchange = Exchange(Request(api, "/", {}, stream=True), "scripted", reply, calls=reply.calls)
     return b"".join(chunk for write in render(exchange).writes for chunk in write)
 
@@ -21,7 +25,7 @@ def body(api, *spelling):
 @pytest.mark.parametrize("api", ["chat", "messages"])
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_a_spelling_changes_just_the_apis_that_have_it(name, api):
-    assert (body(api, name) != body(api)) == (api in SPELLINGS[name])
+    assert (body(api, name) != body(api, name, is_used=False)) == (api in SPELLINGS[name])
 
 
 def test_the_stop_reason_can_be_a_stop_sequence():

@@ -115,3 +115,15 @@ async def reasoning_goes_back(session: Session) -> None:
         if request.api == "messages" and signatures:
             expected = f"thinking with the signature {show(SIGNATURE)}"
             expect_that("model.reasoning-returned", {*signatures} == {SIGNATURE}, expected, show(signatures))
+
+
+@scenario("model.empty-reasoning")
+async def empty_reasoning_goes_back(session: Session) -> None:
+    """The model calls a tool with reasoning that is empty. Only chat completions can say so."""
+    prompt = await session.run(Reply(calls=[UNKNOWN_TOOL], spelling=["empty-reasoning"]), DONE)
+    for request in _requests_of(prompt):
+        for message in (message for message in request.messages if message.calls):
+            holds = message.has_reasoning_content or request.api == "messages"
+            expect_that(
+                "model.empty-reasoning", holds, 'reasoning_content "" beside the call', "the call alone"
+            )

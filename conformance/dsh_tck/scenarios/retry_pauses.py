@@ -91,3 +91,16 @@ async def retries_are_announced_truly(session: Session) -> None:
         for index, (at, data) in enumerate(events):
             expect_true_count(data, index + 1, at)
             expect_true_delay(data, 1 if index == 0 else 0, times[index + 1] - times[index], at)
+
+
+@scenario("model.retries-as-announced", "model.retry-events", seconds=2)
+async def last_retry_is_the_announced_one(session: Session) -> None:
+    """The model answers 503 seven times, asking for no pause."""
+    prompt = await session.run(at_once(503, times=7), RECOVERED)
+    exercised("model.retry-events")
+    if prompt.turn and prompt.turn.outcome == "error":
+        made = len(prompt.exchanges) - 1
+        for at, data in retry_events(session, prompt.turn.at)[-1:]:
+            if (most := whole(member(data, "maxRetries"))) is not None:
+                expected = f"{most} retries, as maxRetries says"
+                expect_that("model.retry-events", made == most, expected, f"{made} retries", at)

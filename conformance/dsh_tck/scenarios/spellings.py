@@ -1,10 +1,11 @@
 """One reply, spelt in each way that endpoints do. The oracle expects the same turn of all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from dsh_fake_llm import SPELLINGS, Reply, ToolCall, Usage
 from dsh_tck.drive.server import Server
+from dsh_tck.scenarios.model_faults import PARTIAL, RECOVERED
 from dsh_tck.scenarios.registry import scenario
 from dsh_tck.scenarios.verifiers import UNKNOWN_TOOL
 
@@ -30,14 +31,17 @@ def a_whole_call(spelling: str) -> list[Reply]:
 
 
 async def read_each(
-    server: Server, requirement: str, script: Callable[[str], list[Reply]], spellings: Sequence[str]
+    server: Server,
+    requirement: str,
+    script: Callable[[str], list[Reply]],
+    spellings: Sequence[str],
+    may_spoil_events: Collection[str] = (),
 ) -> None:
     """Each in a session of its own, with a length stop too, after a twin that is spelt plainly."""
     twin = await server.session().run(*(replace(reply, spelling=()) for reply in script(spellings[0])))
     apis = {exchange.request.api for exchange in twin.exchanges}
     for spelling in (name for name in spellings if apis.intersection(SPELLINGS[name])):
-        # Official releases pass such an object on, in events that then have the wrong shape.
-        excuse = requirement if spelling == "object-arguments" else None
+        excuse = requirement if spelling in may_spoil_events else None
         server.stimulus(requirement, f"a stream with the spelling {spelling}", excuse=excuse)
         session = server.session()
         await session.run(*script(spelling))
@@ -81,5 +85,13 @@ async def gateway_forms(server: Server) -> None:
     """The stream has the forms of gateways and local engines. No official release reads them all."""
     spellings = ["reasoning-member", "content-parts", "calls-at-zero", "empty-data", "unknown-blocks"]
     spellings += ["reasoning-twice", "name-in-pieces", "finish-twice", "not-streamed"]
-    spellings += ["arguments-twice", "object-arguments", "empty-call"]
-    await read_each(server, "model.gateway-forms", calls_and_an_answer, spellings)
+    spellings += ["arguments-twice", "object-arguments", "empty-call", "rising-index", "braces-first"]
+    await read_each(server, "model.gateway-forms", calls_and_an_answer, spellings, ["object-arguments"])
+
+
+@scenario("model.error-event-forms", "model.error-event", seconds=1)
+async def error_forms(server: Server) -> None:
+    """An error event stands inside a choice, and then has no `error` member around it."""
+    for spelling in ("error-in-choice", "bare-error"):
+        server.stimulus("model.error-event", f"a stream with the spelling {spelling}")
+        await server.session().run(Reply(PARTIAL, fault="error-event", spelling=[spelling]), RECOVERED)

@@ -68,6 +68,13 @@ async def length_stop_in_reasoning(session: Session) -> None:
     await session.run(Reply(reasoning="Thinking at len", length=True))
 
 
+@scenario("message.length-stop-at-once", "turn.max-tokens")
+async def length_stop_with_no_content(session: Session) -> None:
+    """The model stops for length with nothing to show, as when hidden reasoning has used up the cap."""
+    await session.run(Reply(length=True))
+    await session.run(Reply("Whole."))
+
+
 @scenario("message.deltas-add-up")
 async def deltas_add_up(session: Session) -> None:
     """The model sends reasoning and text in each of two steps."""

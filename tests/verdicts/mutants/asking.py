@@ -4,11 +4,13 @@ import json
 import os
 import re
 
+from dsh_reference.reply import ModelError
 from tests.verdicts.servers import server
 from tests.verdicts.tampering.frames import change
 from tests.verdicts.tampering.hooks import on_child
 from tests.verdicts.tampering.incoming import on_request
 from tests.verdicts.tampering.model import (
+    STOP,
     model_chunks,
     model_deltas,
     model_documents,
@@ -19,7 +21,7 @@ from tests.verdicts.tampering.model import (
     model_response,
     parsed,
 )
-from tests.verdicts.tampering.overrides import after, alter, assign, returning
+from tests.verdicts.tampering.overrides import after, alter, assign, before, returning, wrap
 
 server("sends-no-key", "model.key-sent", model_head(lambda request: request.headers.pop("authorization")))
 server(
@@ -229,3 +231,46 @@ def drop_a_repeated_fragment(delta, earlier):
 
 
 server("drops-repeated-fragments", "tool.call-announced", model_deltas(drop_a_repeated_fragment))
+
+
+def drop_empty_reasoning(message):
+    if not message.get("reasoning_content"):
+        message.pop("reasoning_content", None)
+
+
+def drop_what_is_no_choice(data, earlier):
+    return [STOP if parsed(data).get("object") == "error" else data]
+
+
+def drop_fragments_at_a_new_index(delta, earlier):
+    known = {call.get("index") for old in earlier for call in old.get("tool_calls") or ()}
+    calls = delta.get("tool_calls") or []
+    if not any(call.get("id") for call in calls):
+        delta["tool_calls"] = [call for call in calls if call.get("index") in known]
+
+
+def keep_the_first_braces(role_of_fragment, *arguments):
+    return "more" if (role := role_of_fragment(*arguments)) == "arguments" else role
+
+
+server("drops-empty-reasoning", "model.empty-reasoning", model_messages("assistant", drop_empty_reasoning))
+server("knows-one-form-of-error-event", "model.error-event", model_events(drop_what_is_no_choice))
+server("trusts-each-index", "model.gateway-forms", model_deltas(drop_fragments_at_a_new_index))
+server(
+    "appends-to-empty-arguments",
+    "model.gateway-forms",
+    wrap("dialects.role_of_fragment", keep_the_first_braces),
+)
+server(
+    "promises-one-retry-too-many",
+    "model.retry-events",
+    change("llm/retry", lambda frame: frame.data.update(maxRetries=frame.data["maxRetries"] + 1)),
+)
+
+
+def fail_if_empty(reply):
+    if not reply._started:
+        raise ModelError("EMPTY_RESPONSE", "the reply is empty")
+
+
+server("retries-an-empty-length-stop", "turn.max-tokens", before("reply.Reply.finish", fail_if_empty))

@@ -16,7 +16,7 @@ def disagreements(message: AssistantMessage, reply: Reply) -> Iterator[Disagreem
     yield from _of_indexes(message.chunks, is_whole=not reply.length)
     yield from _of_ends(message, reply)
     if not reply.length:
-        yield from _of_call_deltas(message)
+        yield from _of_call_deltas(message, reply)
     yield from _of_summaries(message, reply)
 
 
@@ -66,7 +66,7 @@ def identity(block: object) -> list[object]:
     return [member(block, name) for name in ("id", "name", "arguments")]
 
 
-def _of_call_deltas(message: AssistantMessage) -> Iterator[Disagreement]:
+def _of_call_deltas(message: AssistantMessage, reply: Reply) -> Iterator[Disagreement]:
     pieces: dict[int | str | None, list[str]] = {}
     ids = [block.get("id") for block in message.calls]
     for chunk in _of_kind(message, "tool-call-delta"):
@@ -76,8 +76,9 @@ def _of_call_deltas(message: AssistantMessage) -> Iterator[Disagreement]:
         call = string(chunk.get("id")) if index is None else index
         pieces.setdefault(call, []).append(string(chunk.get("argumentsDelta")) or "")
     arguments = [block.get("arguments") for block in message.calls]
+    discarded = "{}" if "braces-first" in reply.spelling else ""  # a delta cannot be taken back
     for streamed in (joined(texts) for call, texts in pieces.items() if call is not None):
-        if streamed and streamed not in arguments:
+        if streamed and streamed not in arguments and streamed.removeprefix(discarded) not in arguments:
             yield f"tool-call-deltas that add up to one of {show(arguments)}", show(streamed)
 
 

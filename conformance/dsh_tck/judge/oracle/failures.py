@@ -103,9 +103,10 @@ def compare_outcome(checker: PromptChecker, turn: Turn) -> bool:
 def _compare_details(checker: PromptChecker, reply: Reply, error: Json) -> None:
     message = str(member(error, "message"))
     if reply.fault == "error-event":
-        expected = f"an error that quotes {show(FAILURE_TEXT)}"
-        checker.also_holds("model.error-details", FAILURE_TEXT in message, expected, show(error))
+        holds, expected = FAILURE_TEXT in message, f"an error that quotes {show(FAILURE_TEXT)}"
     elif isinstance(status := reply.fault, Status) and status.code > 200 and not status.is_html:
         holds = member(error, "status") == status.code and status.message in message
         expected = f"an error with status {status.code} that quotes {show(status.message)}"
-        checker.also_holds("model.error-details", holds, expected, show(error))
+    else:
+        return
+    checker.also_holds("model.error-details", holds, expected, show(error))
