@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from dsh_spec.files import SpecError, check_keys, read_table, schema_files
-from dsh_spec.keywords import Schema
+from dsh_spec.keywords import OPTIONAL, Schema
 from dsh_spec.requirements import Requirement, read_catalogue
 from dsh_spec.spec import Spec
 
@@ -53,12 +53,15 @@ def traits(name: str) -> Mapping[str, str]:
 def read_layers(folder: Path) -> Layers:
     path = folder / "revision.toml"
     table = read_table(path)
-    check_keys(str(path), table, {"releases": list}, {"extends": str, "removes": list, "traits": dict})
+    optional = {"extends": str, "removes": list, "traits": dict, "optional-events": dict}
+    check_keys(str(path), table, {"releases": list}, optional)
     base = read_layers(folder.with_name(table["extends"])) if "extends" in table else Layers((), {})
     documents = base.documents
     for name in table.get("removes", []):
         if documents.pop(name, None) is None:
             raise SpecError(f"{path}: removes {name}, which it does not inherit")
+    for event_type, members in table.get("optional-events", {}).items():
+        documents[f"event/{event_type}"] = _optional_event(event_type, members)
     for name, file in schema_files(folder):
         target = name.removesuffix(".patch")
         if target == name:
@@ -68,6 +71,18 @@ def read_layers(folder: Path) -> Layers:
         else:
             raise SpecError(f"{file}: patches {target}, which the revision does not inherit")
     return Layers(tuple(table["releases"]), documents)
+
+
+def _optional_event(event_type: str, members: list[str]) -> Schema:
+    """It gives names alone, since any server is free to send an event of this type in a shape of its own."""
+    example = {"type": event_type, "seq": 7, "time": 1767225600000, "data": {}}
+    return {
+        "description": "Official runtimes send it. A server need not, and its members are free.",
+        OPTIONAL: True,
+        "properties": {"type": {"const": event_type}, "data": {"properties": {name: {} for name in members}}},
+        "examples": [example],
+        "invalidExamples": [example | {"type": "another/event"}],
+    }
 
 
 def _merge_patch(target: Any, patch: Any) -> Any:

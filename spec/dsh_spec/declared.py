@@ -5,35 +5,58 @@ A schema with `properties` declares those members and no others. An object is op
 this as a schema, for speed: what it accepts is valid and has nothing undeclared.
 """
 
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
 
-from dsh_spec.keywords import DEFS, Schema, dispatch_cases, map_subschemas, referenced_key, subschemas
+from dsh_spec.keywords import (
+    DEFS,
+    Schema,
+    constraints,
+    dispatch_cases,
+    map_subschemas,
+    referenced_key,
+    subschemas,
+)
 
 MAX_UNDECLARED = 100
 _MAX_NAME = 60
-_MAX_DEPTH = 50
+MAX_DEPTH = 50
 _COVER_FURTHER_MEMBERS = frozenset({"additionalProperties", "patternProperties", "unevaluatedProperties"})
 _BRANCHES = ("anyOf", "oneOf", "then", "else")
 _CLOSED = "closed-"
 
 
-def undeclared(schema: Schema, value: object, exempt: Collection[str] = ()) -> set[str]:
-    """Dotted paths of undeclared members, and `PATH.type=NAME` for a new type in an open set.
+class Undeclared(NamedTuple):
+    """A member, or a value whose type is new in an open set."""
 
-    `exempt` names top-level members that another schema declares.
-    """
-    found: set[str] = set()
-    for path in _search([schema], value, "", schema.get("$defs", {}), 0):
-        if path not in exempt:
-            found.add(path)
-        if len(found) == MAX_UNDECLARED:
+    path: str
+    """Dotted; for a type, `PATH.type=NAME`."""
+    name: str
+    value: object
+    table: Schema | None = None
+    """For a member, the `properties` that would declare it."""
+    open_set: str = ""
+    """For a type, such as `block`."""
+
+
+def parts(schema: Schema, value: object, exempt: Collection[str] = ()) -> Iterator[Undeclared]:
+    """`exempt` names top-level members that another schema declares."""
+    return (
+        part for part in _search([schema], value, "", schema.get("$defs", {}), 0) if part.path not in exempt
+    )
+
+
+def paths_of(found: Iterable[Undeclared]) -> set[str]:
+    paths: set[str] = set()
+    for part in found:
+        paths.add(part.path)
+        if len(paths) == MAX_UNDECLARED:
             break
-    return found
+    return paths
 
 
-def _search(schemas: list[Any], value: object, path: str, defs: Schema, depth: int) -> Iterator[str]:
-    if not schemas or not isinstance(value, dict | list) or depth > _MAX_DEPTH:
+def _search(schemas: list[Any], value: object, path: str, defs: Schema, depth: int) -> Iterator[Undeclared]:
+    if not schemas or not isinstance(value, dict | list) or depth > MAX_DEPTH:
         return
     nodes = [node for schema in schemas for node in _always_applied(schema, value, defs)]
     if isinstance(value, list):
@@ -42,9 +65,11 @@ def _search(schemas: list[Any], value: object, path: str, defs: Schema, depth: i
             yield from _search(items, item, f"{path}[]", defs, depth + 1)
         return
     prefix = f"{path}." if path else ""
-    if any(dispatch_cases(node) for node in nodes):  # No case matched.
-        if isinstance(value.get("type"), str):
-            yield f"{prefix}type={value['type'][:_MAX_NAME]}"
+    if cases := next(filter(None, map(dispatch_cases, nodes)), None):  # No case matched.
+        if isinstance(kind := value.get("type"), str):
+            keys = (referenced_key(case) for case in cases.values() if "$ref" in constraints(case))
+            open_set = next(keys, "").partition(":")[0]
+            yield Undeclared(f"{prefix}type={kind[:_MAX_NAME]}", kind, value, open_set=open_set)
         return
     tables = [node["properties"] for node in nodes if "properties" in node]
     if not tables:
@@ -54,7 +79,7 @@ def _search(schemas: list[Any], value: object, path: str, defs: Schema, depth: i
         if member_schemas := [table[name] for table in tables if name in table]:
             yield from _search(member_schemas, member, prefix + name, defs, depth + 1)
         elif not is_open and name not in _declared_in_branches(nodes, value, defs):
-            yield prefix + name[:_MAX_NAME]
+            yield Undeclared(prefix + name[:_MAX_NAME], name, member, tables[0])
 
 
 def _always_applied(schema: Any, value: object, defs: Schema) -> Iterator[Schema]:

@@ -47,11 +47,37 @@ def export(spec: Spec, folder: Path) -> None:
             for relative in _replaceable(folder, spec, checksums):
                 if relative not in checksums:
                     replacement.remove(folder / relative)
+            if spec.folder == folder.resolve():  # What was made by hand has to stay recognizable as that.
+                checksums = _read_manifest(folder).get("checksums", {})
             # The manifest comes last: until then, each file fits the old checksums or the new.
             for relative, content in {**files, MANIFEST: manifest | {"checksums": checksums}}.items():
                 replacement.write(folder / relative, json.dumps(content, indent=2) + "\n")
     except OSError as error:
         raise SpecError(f"cannot export to {error.filename or folder}: {error.strerror}") from error
+
+
+def write_changes(spec: Spec) -> list[str]:
+    """Writes to the spec's own folder the schemas that differ from it, and returns their names.
+
+    Copies of them in other files follow. A file that has nothing new is not touched.
+    """
+    assert spec.folder is not None
+    before, changed = load_folder(spec.folder), []
+    with replacing() as replacement:
+        for name, document in spec.documents.items():
+            path, fresh = spec.folder / SCHEMAS / f"{name}.json", _stamped(spec, name).get("$defs", {})
+            is_changed = document != before.documents.get(name)
+            has_copies = (
+                path.exists() and read_table(path).get("$defs", {}) != before.documents[name]["$defs"]
+            )
+            if is_changed or (has_copies and fresh != _stamped(before, name).get("$defs", {})):
+                content = {key: value for key, value in document.items() if key != "$defs"}
+                if definitions := fresh | document.get("$defs", {}):
+                    content["$defs"] = definitions
+                replacement.write(path, json.dumps(content, indent=2) + "\n")
+            if is_changed:
+                changed.append(name)
+    return sorted(changed)
 
 
 def _replaceable(folder: Path, spec: Spec, new: Mapping[str, str]) -> list[str]:

@@ -7,6 +7,8 @@ Schema = dict[str, Any]
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 DEFS = "#/$defs/"
+OPTIONAL = "x-optional"
+"""Marks the schema of an event that a server need not send."""
 
 _ANNOTATIONS = frozenset(
     {"$schema", "$id", "$comment", "title", "description", "default", "examples", "invalidExamples"}

@@ -8,7 +8,10 @@ from dsh_spec.files import SpecError
 from dsh_spec.keywords import Schema
 from dsh_spec.linking import OPEN_SETS
 
-_FAMILIES = ("jsonrpc", "params", "result", "notification", "event", "common", *OPEN_SETS)
+_FAMILIES = (
+    *("jsonrpc", "params", "result", "server-params", "client-result"),
+    *("notification", "event", "common", *OPEN_SETS),
+)
 _ENVELOPES = ("jsonrpc/request", "jsonrpc/notification", "jsonrpc/response")
 _NAME = re.compile(rf"({'|'.join(_FAMILIES)})/[\w$@+./-]+", re.ASCII)
 _DATA_SUFFIXES = (".json", ".jsonc", ".json5", ".yaml", ".yml", ".toml", ".patch")

@@ -2,14 +2,14 @@
 
 import copy
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
 
 from dsh_spec import declared
 from dsh_spec.files import SpecError
 from dsh_spec.frames import EVENT_METHOD, declaring, frame_schema
-from dsh_spec.keywords import Schema
+from dsh_spec.keywords import OPTIONAL, Schema
 from dsh_spec.linking import Linked, family, link, with_dispatchers
 from dsh_spec.requirements import Requirement
 from dsh_spec.validation import Check, Judge, Violation, fast_check
@@ -38,6 +38,10 @@ class Spec:
         self.methods = frozenset(family(documents, "params"))
         self.notifications = frozenset(family(documents, "notification"))
         self.events = frozenset(family(documents, "event"))
+        self.optional_events = frozenset(e for e in self.events if documents[f"event/{e}"].get(OPTIONAL))
+        """Those that a client cannot count on. The others are the core events."""
+        self.server_requests = frozenset(family(documents, "server-params"))
+        self.documents = documents
         self._documents = with_dispatchers(documents)
         self._linked: dict[str, Linked] = {}
         self._judges: dict[str, Judge] = {}
@@ -46,6 +50,9 @@ class Spec:
 
     def __repr__(self) -> str:
         return f"<Spec {self.revision}>"
+
+    def with_documents(self, documents: Mapping[str, Schema]) -> "Spec":
+        return Spec(self.revision, self.releases, self.traits, self.requirements, documents, self.folder)
 
     def schema(self, name: str) -> Schema:
         """A self-contained schema, which the caller may change."""
@@ -68,17 +75,18 @@ class Spec:
         return self._judges[name].violations(value)
 
     def undeclared(self, name: str, value: object) -> set[str]:
-        """Members (`data.content[].lang`) and types (`data.content[].type=video`) that are not declared.
+        """Members (`data.content[].lang`) and types (`data.content[].type=video`) that are not declared."""
+        return declared.paths_of(self.undeclared_parts(name, value))
 
-        The members of a core event are left to `event/<type>`, so that none is reported twice.
-        """
+    def undeclared_parts(self, name: str, value: object) -> Iterator[declared.Undeclared]:
+        """The members of a declared event are left to `event/<type>`, so that none is reported twice."""
         if name not in self._documents:
-            return set()
+            return iter(())
         match value:
             case {"event": {"type": str(event_type)}, **params} if name == _ENVELOPE:
                 value = {**params, "event": {}} if event_type in self.events else value
         exempt = self.envelope_members if name.startswith("event/") else ()
-        return declared.undeclared(self.linked(name).schema, value, exempt)
+        return declared.parts(self.linked(name).schema, value, exempt)
 
     def closed_check(self, name: str) -> Check:
         """A fast check, where True means that neither `violations` nor `undeclared` finds anything."""

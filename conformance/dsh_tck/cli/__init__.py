@@ -17,6 +17,8 @@ MODULE_OF_COMMAND = {
     "snapshot": "snapshot",
     "record": "record",
     "check": "check",
+    "show": "sessions",
+    "import": "sessions",
     "export": "catalogue",
     "diff": "diff",
     "llm": "llm",

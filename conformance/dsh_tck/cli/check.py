@@ -14,7 +14,7 @@ from dsh_tck.core.text import one_line
 from dsh_tck.recording.check import check
 from dsh_tck.reports import terminal
 from dsh_tck.reports.causes import describe_revision
-from dsh_tck.running.verdict import report_of
+from dsh_tck.running.verdict import report_of, with_updated_spec
 
 
 @click.command("check")
@@ -29,13 +29,13 @@ from dsh_tck.running.verdict import report_of
 @report_options
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 def check_command(files: tuple[str, ...], complete: bool, **options: Any) -> None:
-    """Judge recordings, JSONL captures of a server's stdout, or the transcript of a run. - is stdin."""
+    """Judge recordings, captures of stdout, session logs, or the transcript of a run. - is stdin."""
     report_files = take_report_files(options)
     setup = set_up(Options(**options), starts_a_server=False)
     check_apart(setup, report_files)
     gc.freeze()  # spares each collection a walk through everything that was imported
     gc.set_threshold(20_000)
-    report = report_of(setup, check(files, setup, complete=complete))
+    report = report_of(setup, with_updated_spec(setup, check(files, setup, complete=complete)))
     click.echo(one_line(describe_revision(report.revision, report.detection)))
     for outcome in report.scenarios:
         click.echo(terminal.scenario_line(outcome, strict=setup.strict))

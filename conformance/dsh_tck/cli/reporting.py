@@ -48,6 +48,9 @@ def report_options(function: Command) -> Command:
         strict_option,
         click.option("--closed", is_flag=True, help="Fail on whatever the spec does not declare."),
         click.option(
+            "--update-spec", is_flag=True, help="Declare that in the folder of --spec, as optional."
+        ),
+        click.option(
             "--baseline",
             type=click.Path(dir_okay=False, path_type=Path),
             help="Known failures: fail only on a difference from them.",

@@ -17,7 +17,7 @@ from dsh_tck.config.setup import Options, set_up
 from dsh_tck.running.runner import default_jobs
 from dsh_tck.running.selection import select
 from dsh_tck.running.suite import run_suite
-from dsh_tck.running.verdict import report_of
+from dsh_tck.running.verdict import report_of, with_updated_spec
 
 
 @click.command("run", context_settings=TAKES_A_COMMAND)
@@ -34,6 +34,7 @@ from dsh_tck.running.verdict import report_of
     metavar="FILE",
     help="Run this scenario file, or a folder of them, in place of the suite.",
 )
+@click.option("--with-suite", is_flag=True, help="Run the suite beside the files of --scenario.")
 @click.option("-x", "exit_first", is_flag=True, help="Stop at the first failure that is not known.")
 @click.option(
     "-j", "jobs", type=Count(1), metavar="N", help=f"Server processes at once. [default: {default_jobs()}]"
@@ -54,4 +55,4 @@ def run_command(**options: Any) -> None:
     gc.freeze()  # spares each collection a walk through everything that was imported
     with progress(setup) as listener:
         results = anyio.run(partial(run_suite, setup, selection, listener, handles_signals=True))
-    deliver(setup, report_of(setup, results), report_files)
+    deliver(setup, report_of(setup, with_updated_spec(setup, results)), report_files)

@@ -38,6 +38,7 @@ class FolderFirst(click.Command):
     type=click.Path(exists=True, path_type=Path),
     help="A scenario file to trace, besides those in DIR.",
 )
+@click.option("-k", "keywords", multiple=True, metavar="TEXT", help="Only scenarios whose id has TEXT.")
 @click.option("--ignore", multiple=True, metavar="TYPE", help=f"Leave out an event type. {REMEMBERED}")
 @click.option("--skip", multiple=True, metavar="ID", help=f"Leave out a scenario. {REMEMBERED}")
 @spec_options
@@ -46,13 +47,15 @@ def snapshot_command(
     directory: Path,
     update: bool,
     scenario_files: tuple[Path, ...],
+    keywords: tuple[str, ...],
     ignore: tuple[str, ...],
     skip: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Compare a server's event order with the snapshots in DIR."""
     setup, folder = set_up(Options(**options, no_baseline=True)), Folder(directory, ignore, skip)
-    comparison = SnapshotCheck(folder, record(setup, scenarios_for(folder, scenario_files), folder.ignored))
+    recording = record(setup, scenarios_for(folder, scenario_files, keywords, setup.spec), folder.ignored)
+    comparison = SnapshotCheck(folder, recording, is_filtered=bool(keywords))
     updated = update and comparison.update()
     click.echo("\n".join(comparison.render(updated=updated)))
     sys.exit(0 if comparison.holds or (updated and comparison.is_complete) else 1)

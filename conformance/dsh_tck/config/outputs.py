@@ -27,6 +27,8 @@ JSON_REPORT = Kind("a JSON report", r'\{\s*"format":\s*"dsh-tck-report"')
 JUNIT_REPORT = Kind("a JUnit report", r'<\?xml[^>]*>\s*<testsuites[^>]* name="dsh-tck"')
 MARKDOWN_REPORT = Kind("a Markdown summary", r"## [✅❌] (?:[A-Z ]+ (?:to|on) revision|GATE [A-Z]+ against) ")
 HTML_REPORT = Kind("an HTML report", r"<!DOCTYPE html>.*<title>[^<]* · dsh-tck</title>")
+CONVERSATION_PAGE = HTML_REPORT._replace(name="an HTML page")
+IMPORTED_SCENARIO = Kind("an imported scenario", r"# Imported by dsh-tck\.")
 TRANSCRIPT = Kind("a transcript", r"dsh-tck transcript ")
 
 

@@ -25,12 +25,14 @@ class Options:
     spec_folder: Path | None = None
     keywords: Sequence[str] = ()
     scenario_paths: Sequence[Path] = ()
+    with_suite: bool = False
     timeout: float | None = None
     jobs: int | None = None
     isolate: bool = False
     exit_first: bool = False
     strict: bool | None = None
     closed: bool = False
+    update_spec: bool = False
     baseline: Path | None = None
     no_baseline: bool = False
     update_baseline: bool = False
@@ -85,6 +87,10 @@ def set_up(options: Options, *, starts_a_server: bool = True) -> Setup:
         raise UsageError(f"the timeout must be a number of seconds above 0 and up to {MAX_TIMEOUT}")
     settings = load_settings(options.directory)
     baseline, spec = _baseline(options, settings), _spec(options, settings)
+    if options.update_spec and not (spec and spec.folder):
+        raise UsageError("--update-spec needs --spec DIR; `dsh-tck export REVISION DIR` makes such a folder")
+    if options.update_spec and options.headless:
+        raise UsageError("--update-spec cannot go with --headless, which shows no frames")
     if starts_a_server:
         target = settings.target(
             options.command, parse_env(options.env), options.timeout, headless=options.headless
@@ -92,7 +98,7 @@ def set_up(options: Options, *, starts_a_server: bool = True) -> Setup:
         target = replace(target, jobs=options.jobs or target.jobs)
     else:
         target = settings.recorded_target()
-    is_whole = starts_a_server and not options.keywords and not options.scenario_paths
+    is_whole = starts_a_server and not options.keywords and (options.with_suite or not options.scenario_paths)
     if baseline and (starts_a_server or spec):  # a recording may show too little to tell its revision
         spec = baseline.pinned_spec(spec, rewrites=options.update_baseline and is_whole)
     strict = settings.strict if options.strict is None else options.strict

@@ -85,7 +85,8 @@ class Driver:
 
     def record(self, what: seen.Happening) -> None:
         name = getattr(what, "requirement", None)
-        if name is not None and name not in catalogue() and not name.startswith("scenario."):
+        is_known = name is None or name in catalogue() or name in self.judge.spec.requirements
+        if not is_known and not str(name).startswith(("scenario.", "method.")):
             raise KitError(f"a check names the unknown requirement {name}")
         self.judge.feed(seen.Entry(time.monotonic(), what, self.scenario))
 

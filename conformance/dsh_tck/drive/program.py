@@ -30,7 +30,7 @@ from dsh_tck.judge.state import ProcessState
 # After an exit, a wrapper's pipeline may still be passing output on, or a stray may hold the pipe for ever.
 LINGER_SECONDS = 0.5
 
-_ANSWER_TO_SERVER = {"code": -32601, "message": "the conformance kit has no methods"}
+_NO_SUCH_METHOD = {"error": {"code": -32601, "message": "the conformance kit has no methods"}}
 
 
 class Program:
@@ -49,6 +49,9 @@ class Program:
         """By scenario."""
         self.scripts: dict[Script, int] = {}
         """Each with the number of its prompt."""
+        self.answer_to: Callable[[wire.Frame], wire.Frame | None] = lambda request: None
+        """Gives the `result` or `error` for a request from the server."""
+        self._answered = 0
         self.next_number = itertools.count(1).__next__
         self._budget = Budget(has_flooded=context.has_flooded)
         self._subjects: set[object] = set()
@@ -228,10 +231,13 @@ class Program:
                 wake()
 
     def _answer_server_requests(self) -> None:
-        requests, self.state.rules.server_requests = self.state.rules.server_requests, []
+        requests = self.state.rules.server_requests[self._answered :]
+        self._answered += len(requests)
         for request in () if self._was_told_to_end else requests:
             key = request["id"] if isinstance(request["id"], str | int) else None
-            answer = wire.encode({"jsonrpc": "2.0", "id": key, "error": _ANSWER_TO_SERVER})
+            answer = wire.encode(
+                {"jsonrpc": "2.0", "id": key, **(self.answer_to(request) or _NO_SUCH_METHOD)}
+            )
             self._process.write([answer + b"\n"], len(self.judge.entries))
             self._record_line("stdin", answer)  # not `write`, which would add to a flood's budget
 

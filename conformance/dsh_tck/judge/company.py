@@ -46,6 +46,7 @@ def _with_company(alone: Outcome, shared: Outcome) -> Outcome:
         exercised=alone.exercised | shared.exercised,
         not_judged=alone.not_judged | shared.not_judged,
         undeclared=alone.undeclared | shared.undeclared,
+        events=alone.events | shared.events,
     )
 
 

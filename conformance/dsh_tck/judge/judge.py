@@ -184,7 +184,8 @@ class Judge:
         process.owners[named.session] = scenario
         session = process.sessions.setdefault(named.session, SessionState())
         if named.origin == "resumed":
-            session.history = list(self.processes[-2].sessions[named.session].history)
+            earlier = (p.sessions.get(named.session) for p in reversed(self.processes[:-1]))
+            session.history = list(next(filter(None, earlier), SessionState()).history)
 
     def _judge_hang(self, gave_up: seen.GaveUp, scenario: ScenarioState, at: int) -> None:
         process, lack = self.process, self.missing(gave_up.wait, gave_up.not_waited_for)
@@ -243,6 +244,7 @@ class Judge:
             exercised=frozenset(scenario.exercised.union(*(rules.ledger.exercised for rules in all_rules))),
             not_judged=frozenset(scenario.not_judged),
             undeclared=frozenset(name for rules in all_rules for name in rules.shapes.undeclared),
+            events=frozenset(name for rules in all_rules for name in rules.shapes.events),
             is_in_doubt=scenario.doubt is not None,
             is_shared=any(process.is_shared for process in self.processes),
         )

@@ -40,6 +40,8 @@ class Outcome:
     not_judged: frozenset[str] = frozenset()
     """What may be broken too, behind one of its findings."""
     undeclared: frozenset[str] = frozenset()
+    events: frozenset[str] = frozenset()
+    """The declared types that it has seen."""
     is_shared: bool = False
     """It ran beside other scenarios, in one process."""
     is_rerun: bool = False

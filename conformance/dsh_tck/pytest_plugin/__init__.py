@@ -31,6 +31,14 @@ def pytest_configure(config: "pytest.Config") -> None:
     config.pluginmanager.register(SelectionCheck())
 
 
+def pytest_generate_tests(metafunc: "pytest.Metafunc") -> None:
+    """The settings may name a spec folder, which has scenarios of its own."""
+    if "dsh_scenario" in metafunc.fixturenames and metafunc.definition.get_closest_marker(MARK):
+        from dsh_tck.pytest_plugin import fixtures
+
+        metafunc.parametrize("dsh_scenario", fixtures.scenarios(metafunc.config), ids=lambda each: each.id)
+
+
 @pytest.hookimpl(tryfirst=True)  # before -k and -m deselect
 def pytest_collection_modifyitems(session: "pytest.Session", items: "list[pytest.Item]") -> None:
     if session.config.option.dsh_suite:

@@ -4,12 +4,10 @@ import pytest
 
 from dsh_tck.pytest_plugin.items import run_item
 from dsh_tck.running.blocking import BlockingRunner
-from dsh_tck.running.preflight import FIRST_TURN
-from dsh_tck.scenarios import Scenario, built_in
+from dsh_tck.scenarios import Scenario
 
 
 @pytest.mark.dsh_suite
-@pytest.mark.parametrize("dsh_scenario", [FIRST_TURN, *built_in()], ids=lambda scenario: scenario.id)
 def test_conformance(
     _dsh_runner: BlockingRunner, dsh_scenario: Scenario, pytestconfig: pytest.Config
 ) -> None:

@@ -10,11 +10,11 @@ from dsh_tck.judge.rules.family import Child
 from dsh_tck.judge.rules.inbox import from_user
 from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.judge.rules.session import SessionRules
+from dsh_tck.judge.rules.shapes import METHOD_OF_MEMBER
 from dsh_tck.recording.long_rules import LongRules
 from dsh_tck.recording.open_ends import judge_open_turns
 
 MAX_UNPAIRED = 5000
-METHOD_OF_MEMBER = {"serverInfo": "initialize", "messageId": "session/prompt"}
 _SIGNS_OF_A_PROMPT = frozenset({"agent/inbox/spliced", "user/message"})
 
 

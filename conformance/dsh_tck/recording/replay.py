@@ -11,6 +11,7 @@ from dsh_tck.judge.rules.damaged import is_no_frame
 from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.recording import layout
 from dsh_tck.recording.capture_rules import CaptureRules
+from dsh_tck.recording.log_rules import LogRules
 from dsh_tck.recording.long_rules import LongRules
 from dsh_tck.recording.open_ends import judge_open_turns, judge_stalled_turns
 from dsh_tck.recording.source import Source
@@ -32,11 +33,12 @@ class Replay:
 
 
 def replay(source: Source, spec: Spec, *, timeout: float, complete: bool) -> Replay:
-    result = (
-        _Recording(source, spec, timeout, complete).replay()
-        if source.is_recording
-        else _replay_capture(source, spec, complete)
-    )
+    if source.is_recording:
+        result = _Recording(source, spec, timeout, complete).replay()
+    elif source.log is not None:
+        result = _replay_log(source, LogRules(spec, source.name, source.log.session), complete)
+    else:
+        result = _replay_capture(source, spec, complete)
     result.rules.close()
     return result
 
@@ -142,6 +144,21 @@ class _Recording:
                 ledger.report(None, "shutdown.answered", "the result {}", "none", call.at)
         had_time = self._had_time if ledger.closing else ledger.at
         rules.finish(had_time if self._complete else -1)
+
+
+def _replay_log(source: Source, rules: LogRules, complete: bool) -> Replay:
+    gaps = []
+    for first, lines, unended in source.batches():
+        if unended and wire.parse_or_none(unended) is None:  # a kill may tear the last line
+            gaps.append("ends in the middle of a line, which is not judged")
+        elif unended:
+            lines.append(unended)
+        for at, line in enumerate(lines, first):
+            if line:
+                rules.ledger.at = at - 1
+                rules.feed("stdout", line)
+    rules.finish_log(complete=complete)
+    return Replay(rules, gaps)
 
 
 def _replay_capture(source: Source, spec: Spec, complete: bool) -> Replay:

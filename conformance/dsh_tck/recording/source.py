@@ -14,9 +14,11 @@ from dsh_tck.core import transcript_file
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.lines import Channel, Line
 from dsh_tck.core.wire import MAX_LINE_BYTES
-from dsh_tck.recording import layout
+from dsh_tck.recording import layout, session_log
 
 BLOCK_BYTES = 2**18
+MAX_UNPACKED_BYTES = 2**31
+UNKNOWN_FORMAT = "is in an unknown format: it is no recording or session log, and holds no frame of a server"
 _HEAD_BYTES, _PREFIX_BYTES = 1024, 32
 _WHOLE_WITHOUT_ITS_END = re.compile(rb"= [\d.]+ -?\d+|! [\d.]+ (SIG(KILL|TERM|INT)|std(in|out) closed)")
 """A last line whose line feed an editor has dropped. Any other may have been torn."""
@@ -50,7 +52,7 @@ def _blocks(name: str, file: IO[bytes]) -> Iterator[bytes]:
 
 
 class Source:
-    """A recording, a transcript, or else a capture of a server's stdout. Lines count from 1."""
+    """A recording, a transcript, a session log, or else a capture of stdout. Lines count from 1."""
 
     def __init__(self, name: str, file: IO[bytes]) -> None:
         self.name, self._file = name, file
@@ -60,13 +62,15 @@ class Source:
         start = head[self._start :].lstrip().partition(b"\n")[0][:100]
         self.is_recording = start.startswith(layout.MAGIC)
         self.is_transcript = start.startswith(transcript_file.MAGIC)
-        self.header_line = head[: head.index(start)].count(b"\n") + 1 if self.is_recording else 0
+        file.seek(head.index(start))
+        self.log = session_log.header_in(file.readline(session_log.MAX_HEADER_BYTES), name)
+        self.header_line = head[: head.index(start)].count(b"\n") + 1 if self.is_recording or self.log else 0
         # In a recording, the header tells whether a carriage return is the server's or an editor's.
         self._has_crlf = not self.is_recording or start.endswith(b"\r")
         if self.is_recording:
             self._check_header(start.rstrip())
         elif b"\0" in start:
-            raise UsageError(f"{name} is not UTF-8 text; if it is UTF-16 or compressed, convert it first")
+            raise UsageError(f"{name} is not UTF-8 text; if it is UTF-16 or in an archive, convert it first")
 
     def _check_header(self, header: bytes) -> None:
         if header != layout.HEADER:
@@ -79,9 +83,10 @@ class Source:
         return _too_long(self.name, number)
 
     def blocks(self) -> Iterator[bytes]:
-        """One reading at a time."""
+        """One reading at a time. Those of a log hold frames."""
         self._file.seek(self._start)
-        return _blocks(self.name, self._file)
+        blocks, log = _blocks(self.name, self._file), self.log
+        return (session_log.as_frames(block, log.session) for block in blocks) if log else blocks
 
     def lines(self) -> Iterator[bytes]:
         """Of a transcript, where one line may hold a whole model request."""
@@ -102,6 +107,12 @@ class Source:
             yield number, lines, unended
             number += len(lines)
 
+    def numbered_lines(self) -> Iterator[tuple[int, bytes]]:
+        """Less the blank ones, and a recording's torn end."""
+        for first, lines, unended in self.batches():
+            every = lines if self.is_recording else [*lines, unended]
+            yield from ((at, line) for at, line in enumerate(every, first) if line and not line.isspace())
+
     def entry(self, number: int, line: bytes) -> tuple[float, Line]:
         """With its time."""
         if not self.is_recording:
@@ -119,11 +130,28 @@ class Source:
 
 @contextmanager
 def open_source(name: str) -> Iterator[Source]:
-    """`-` is stdin. What can be read only once goes to a temporary file."""
+    """`-` is stdin. What can be read only once, or is compressed, goes to a temporary file."""
     with ExitStack() as stack:
         file: IO[bytes] = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
         name = "stdin" if name == "-" else name
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
             file.writelines(_blocks(name, pipe))
+        file.seek(0)
+        if file.read(len(session_log.ZSTD_MAGIC)) == session_log.ZSTD_MAGIC:
+            packed, file = file, stack.enter_context(tempfile.TemporaryFile())
+            _unpack(name, packed, file)
         yield Source(name, file)
+
+
+def _unpack(name: str, packed: IO[bytes], file: IO[bytes]) -> None:
+    from zstandard import ZstdError
+
+    packed.seek(0)
+    try:
+        for block in _blocks(name, session_log.unpacked(packed)):
+            file.write(block)
+            if file.tell() > MAX_UNPACKED_BYTES:
+                raise UsageError(f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
+    except ZstdError as error:
+        raise UsageError(f"{name} is damaged: {error}") from None

@@ -64,6 +64,10 @@ def _session_control(source: Source) -> Evidence | None:
 
 
 def survey(source: Source) -> list[Evidence]:
+    return [*_in_frames(source), *filter(None, [source.log and source.log.evidence])]
+
+
+def _in_frames(source: Source) -> list[Evidence]:
     streaming = _first_evidence(source, _STREAMING)
     if streaming == detection.CHUNK_EVENTS:  # nothing in the frames tells these revisions apart
         return [detection.CHUNK_EVENTS]

@@ -17,6 +17,7 @@ from dsh_tck.judge.detection import detect
 from dsh_tck.judge.judge import judge_transcript
 from dsh_tck.judge.outcome import Outcome
 from dsh_tck.recording.source import Source
+from dsh_tck.running.discoveries import Discoveries
 from dsh_tck.running.verdict import Results, requirements_of
 
 
@@ -26,20 +27,26 @@ def check_transcripts(source: Source, setup: Setup) -> Results:
     if setup.spec is None and revision not in dsh_spec.revisions():
         raise UsageError(f"{source.name} is of revision {revision}; give its folder with --spec")
     parts = transcript_file.load(lines, source.name)
+    spec = setup.spec or dsh_spec.load(revision)
+    discoveries = Discoveries(spec) if setup.options.update_spec else None
     try:
-        return _judged(source.name, parts, setup.spec or dsh_spec.load(revision), setup.target.masker)
+        return _judged(source.name, parts, spec, setup.target.masker, discoveries)
     except (LookupError, TypeError, ValueError, AttributeError, AssertionError):
         raise UsageError(
             f"{source.name}: the transcript is damaged: its entries do not fit together"
         ) from None
 
 
-def _judged(name: str, parts: Iterator[Transcript | End], spec: Spec, masker: Masker) -> Results:
+def _judged(
+    name: str, parts: Iterator[Transcript | End], spec: Spec, masker: Masker, discoveries: Discoveries | None
+) -> Results:
     started = time.monotonic()
     reported: list[Outcome] = []
     controls: list[Outcome] = []
     while isinstance(part := next(parts), Transcript):
         (controls if part.is_control else reported).extend(judge_transcript(part.entries, spec, masker))
+        if discoveries is not None:
+            discoveries.add(entry.what for entry in part.entries)
     if not reported:
         raise UsageError(f"{name} has nothing to judge: it holds no scenario that was played")
     listed = {name: replace(Outcome(name, *rest), repeat=repeat) for name, *rest, repeat in part.scenarios}
@@ -66,4 +73,5 @@ def _judged(name: str, parts: Iterator[Transcript | End], spec: Spec, masker: Ma
         notes,
         objections,
         part.interrupted_by,
+        discoveries=discoveries,
     )

@@ -98,8 +98,8 @@ def _if_it_fits(pieces: Iterable[str]) -> str | None:
     return page.decode()
 
 
-def render(report: Report) -> str:
-    environment = jinja2.Environment(
+def environment() -> jinja2.Environment:
+    pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(PAGE),
         autoescape=True,
         finalize=_as_text,
@@ -107,8 +107,13 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"timeline_of": _timeline, "IMPACT_WORDS": causes.IMPACT_WORDS}
-    environment.filters["prose"] = _prose
+    pages.globals |= {"timeline_of": _timeline, "IMPACT_WORDS": causes.IMPACT_WORDS}
+    pages.globals["style"] = Markup((PAGE / "style.css").read_text(encoding="utf-8"))
+    pages.filters["prose"] = _prose
+    return pages
+
+
+def render(report: Report) -> str:
     script = (PAGE / "filters.js").read_text(encoding="utf-8")
     requirement_status, scenario_status = _statuses(report)
     context = {
@@ -124,11 +129,10 @@ def render(report: Report) -> str:
         "scenario_status": scenario_status,
         "tally": Counter(requirement_status.values()),
         "statuses": [s for s in STATUSES if s in {*requirement_status.values(), *scenario_status.values()}],
-        "style": Markup((PAGE / "style.css").read_text(encoding="utf-8")),
         "script": Markup(script),
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
-    template = environment.get_template("report.html")
+    template = environment().get_template("report.html")
     for detail in DETAILS[:-1]:
         if page := _if_it_fits(template.generate(context, detail=detail, is_cut=detail != DETAILS[0])):
             return page

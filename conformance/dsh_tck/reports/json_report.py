@@ -14,8 +14,17 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def render(report: Report) -> str:
     head = {"format": FORMAT, "version": VERSION, "holds": report.holds, "conformant": report.conformant}
     body: dict[str, Any] = asdict(report) | {"fix_first": report.fix_first}
+    del body["has_own_spec"]
     for scenario in body["scenarios"]:
-        for name in ("exercised", "not_judged", "undeclared", "is_shared", "is_rerun", "is_in_doubt"):
+        for name in (
+            "exercised",
+            "not_judged",
+            "undeclared",
+            "events",
+            "is_shared",
+            "is_rerun",
+            "is_in_doubt",
+        ):
             del scenario[name]
         for finding in (*scenario["findings"], *scenario["consequences"]):
             del finding["symptom"], finding["stimulus"]

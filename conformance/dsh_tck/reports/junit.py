@@ -96,6 +96,7 @@ def render(report: Report) -> str:
             body = f"{message}\n\n{visible(case.text)}" if case.text else message
             SubElement(element, case.tag, message=message).text = body
     undeclared = [f"Not in the spec: {name}" for name in report.undeclared]
-    SubElement(suite, "system-out").text = "\n".join(map(one_line, [*report.notes, *undeclared]))
+    unseen = [f"In the spec, but never seen: {name}" for name in report.unseen_to_mention]
+    SubElement(suite, "system-out").text = "\n".join(map(one_line, [*report.notes, *undeclared, *unseen]))
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"

@@ -65,6 +65,7 @@ def _blocks(report: Report) -> Iterator[str]:
     yield from _section("Untested", untested_lines(report))
     yield from _section("Known", groups.get("Known", []), folded=True)
     yield from _section("Not in the spec", report.undeclared, folded=True)
+    yield from _section("In the spec, but never seen", report.unseen_to_mention, folded=True)
 
 
 def render(report: Report) -> str:

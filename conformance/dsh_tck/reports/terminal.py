@@ -120,6 +120,8 @@ def render(report: Report) -> str:
             _filled(f"Not in the spec, which is allowed unless --closed: {listed(report.undeclared)}"),
             "",
         ]
+    if report.unseen_to_mention:
+        lines += [_filled(f"In the spec, but never seen: {listed(report.unseen_to_mention)}"), ""]
     lines += _baseline(report)
     lines += [style(one_line(f"Objection: {objection}"), fg="red") for objection in report.objections]
     if report.gate:

@@ -26,6 +26,7 @@ from dsh_tck.judge.judge import Judge, judge_transcript
 from dsh_tck.judge.outcome import Outcome
 from dsh_tck.running import preflight
 from dsh_tck.running.capabilities import lacks
+from dsh_tck.running.discoveries import Discoveries
 from dsh_tck.running.play import Play, playing
 from dsh_tck.running.pool import HOST, play_together
 from dsh_tck.running.verdict import Results, requirements_of
@@ -57,6 +58,7 @@ class Runner:
         self._controls: list[Outcome] = []
         self._notes: list[str] = []
         self._has_saved = False
+        self._discoveries = Discoveries(context.spec) if setup.options.update_spec else None
         self._slots = anyio.Semaphore(setup.target.jobs or default_jobs())
 
     @property
@@ -146,6 +148,8 @@ class Runner:
     def _keep(self, judge: Judge, outcomes: Sequence[Outcome], *, is_control: bool = False) -> None:
         """Saves a finished transcript, if that was asked for."""
         self.check_machine(outcomes)
+        if self._discoveries is not None:
+            self._discoveries.add(entry.what for entry in judge.entries)
         if self._transcripts is not None:
             transcript = transcript_file.Transcript(judge.entries, is_control)
             self.save(transcript_file.dump(transcript, self._transcript_masker))
@@ -203,9 +207,8 @@ class Runner:
         subject = self.setup.command_line(self.setup.target.command)
         requirements = self.requirements(weighed)
         objections = list(lacks(self.setup, self.context, [*weighed, *self._controls]))
-        return Results(
-            subject, self.spec, self.detection, requirements, weighed, suite, seconds, self._notes, objections
-        )
+        results = Results(subject, self.spec, self.detection, requirements, weighed, suite, seconds)
+        return replace(results, notes=self._notes, objections=objections, discoveries=self._discoveries)
 
 
 @contextmanager

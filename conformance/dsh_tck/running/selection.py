@@ -1,13 +1,17 @@
 """Which scenarios a run plays, and the options that select one of them again."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dsh_spec import Spec
 from dsh_tck.config.setup import Setup
 from dsh_tck.core.errors import UsageError
 from dsh_tck.judge.outcome import PREFLIGHT, SHARED_PROCESS, Outcome
-from dsh_tck.scenarios import Scenario, built_in
+from dsh_tck.scenarios import Scenario, built_in, declared
+
+SCENARIOS = "scenarios"
 
 
 @dataclass(frozen=True)
@@ -33,17 +37,32 @@ class Selection:
 
 
 def select(setup: Setup) -> Selection:
-    paths, keywords = setup.options.scenario_paths, setup.options.keywords
-    if not paths:
-        scenarios = built_in(setup.party)
-        return Selection(scenarios, keywords, _chosen(keywords, scenarios))
-    if setup.party != "server":
+    paths, keywords = list(setup.options.scenario_paths), setup.options.keywords
+    if paths and setup.party != "server":
         raise UsageError("--scenario cannot go with --headless: a scenario file drives a server")
+    is_custom = bool(paths) and not setup.options.with_suite
+    spec = setup.spec if setup.party == "server" and not is_custom else None
+    loaded = _load([*_files_of(spec), *paths], setup.spec)
+    scenarios = [] if is_custom else built_in(setup.party)
+    if spec is not None:
+        scenarios += declared.scenarios_of(spec, {method for s in loaded.values() for method in s.calls})
+    scenarios += loaded.values()
+    files = {scenario.id: path for path, scenario in loaded.items()}
+    return Selection(scenarios, keywords, _chosen(keywords, scenarios), files, is_custom)
+
+
+def _files_of(spec: Spec | None) -> list[Path]:
+    """Those in a spec folder are part of its suite."""
+    folder = spec and spec.folder and spec.folder / SCENARIOS
+    return [Path(os.path.relpath(folder))] if folder and folder.is_dir() else []
+
+
+def _load(paths: Sequence[Path], spec: Spec | None) -> dict[Path, Scenario]:
+    if not paths:
+        return {}
     from dsh_tck.scenario_file.loading import load_files
 
-    loaded = load_files(paths)
-    scenarios, files = list(loaded.values()), {scenario.id: path for path, scenario in loaded.items()}
-    return Selection(scenarios, keywords, _chosen(keywords, scenarios), files, is_custom=True)
+    return load_files(paths, spec)
 
 
 def _chosen(keywords: Sequence[str], scenarios: Sequence[Scenario]) -> frozenset[str]:

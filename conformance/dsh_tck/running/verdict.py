@@ -9,6 +9,8 @@ from dsh_tck.core.errors import UsageError
 from dsh_tck.core.text import listed
 from dsh_tck.judge.detection import Detection
 from dsh_tck.judge.outcome import DESELECTED, NEVER_STARTED, PREFLIGHT, Outcome
+from dsh_tck.running.discoveries import Discoveries
+from dsh_tck.scenarios import declared
 from dsh_tck.verdict.baseline import with_baseline
 from dsh_tck.verdict.report import Report, masked
 from dsh_tck.verdict.statuses import requirement_results
@@ -33,14 +35,19 @@ class Results:
     """The name of a signal."""
     not_shown: Mapping[str, str] | None = None
     """For files, which need not exercise everything: why each requirement may be untested."""
+    discoveries: Discoveries | None = None
+    """Under `--update-spec`."""
 
 
 def requirements_of(spec: Spec, party: str, outcomes: Sequence[Outcome]) -> dict[str, Requirement]:
     requirements = {name: entry for name, entry in spec.requirements.items() if entry.party == party}
-    if any(name.startswith("scenario.") for outcome in outcomes for name in outcome.requirements):
+    named = {name for outcome in outcomes for name in outcome.requirements}
+    if any(name.startswith("scenario.") for name in named):
         from dsh_tck.scenario_file import REQUIREMENTS
 
         requirements |= REQUIREMENTS
+    added = (declared.requirement_of(method, spec) for method in declared.added_methods(spec))
+    requirements |= {requirement.id: requirement for requirement in added if requirement.id in named}
     return requirements
 
 
@@ -71,6 +78,8 @@ def report_of(setup: Setup, results: Results, *, only: str | None = None) -> Rep
         undeclared,
         untested_counts=results.not_shown is None,
         stopped=bool(results.interrupted_by) or any(outcome.reason == NEVER_STARTED for outcome in outcomes),
+        unseen_events=_unseen_events(results) if setup.party == "server" else [],
+        has_own_spec=results.spec.folder is not None,
     )
     objections = list(results.objections)
     if setup.options.closed and undeclared:
@@ -89,6 +98,28 @@ def report_of(setup: Setup, results: Results, *, only: str | None = None) -> Rep
     )
     report = with_baseline(report, setup.baseline, scenario=only)
     return report if only else _unless_nothing_was_checked(report)
+
+
+def _unseen_events(results: Results) -> list[str]:
+    seen = {name for outcome in results.outcomes for name in outcome.events}
+    return sorted(results.spec.events - results.spec.optional_events - seen)
+
+
+def with_updated_spec(setup: Setup, results: Results) -> Results:
+    """Under `--update-spec`, writes to the spec's folder. What it now declares is then no objection."""
+    if results.discoveries is None:
+        return results
+    folder = setup.options.spec_folder or results.spec.folder
+    if results.interrupted_by:
+        return replace(
+            results, notes=[*results.notes, f"{folder} is left as it was, since the run was stopped."]
+        )
+    changed, left = results.discoveries.write(setup.target.masker)
+    notes = [f"Updated {folder}: {listed(changed)}." if changed else f"{folder} has gained nothing."]
+    if left:
+        notes.append("A name that may be private, or cannot be a file's, is not written. Declare it by hand.")
+    outcomes = [replace(outcome, undeclared=outcome.undeclared & left) for outcome in results.outcomes]
+    return replace(results, outcomes=outcomes, notes=[*results.notes, *notes])
 
 
 def _unless_nothing_was_checked(report: Report) -> Report:

@@ -8,6 +8,7 @@ from dsh_tck.core.prompt import ConfinedCommand, describe_reply
 from dsh_tck.core.wire import contrast, show
 from dsh_tck.drive.driver import expect_that
 from dsh_tck.drive.server import Server
+from dsh_tck.judge.oracle.answers import own_messages
 from dsh_tck.judge.state import PromptState
 from dsh_tck.scenario_file import patterns
 from dsh_tck.scenario_file.outline import MAIN_SESSION, Outline, Task
@@ -19,11 +20,12 @@ class Expectations:
     def __init__(self, outline: Outline, server: Server, prompts: Prompts) -> None:
         self._outline, self._server, self._prompts = outline, server, prompts
 
-    def _expect(
+    def expect(
         self, requirement: str, holds: bool, where: Where, expected: str, actual: str, at: int | None
     ) -> None:
         expected = f"{expected} ({self._outline.document.place(where)})"
-        expect_that(requirement, holds, expected, actual, at)
+        for name in self._outline.tests or [requirement]:
+            expect_that(name, holds, expected, actual, at)
 
     def check_arrival_order(self, prompts: Sequence[PromptState]) -> None:
         """The rules know the order of receipts. That of arrival is certain after a response."""
@@ -44,7 +46,7 @@ class Expectations:
                 exchange, use = issued[id(call)]
                 offered = [tool.name for tool in exchange.request.tools]
                 expected, at = f"a tool named {show(call.name)}", use.at if use else None
-                self._expect(TOOL_OFFERED, call.name in offered, where, expected, show(offered, 400), at)
+                self.expect(TOOL_OFFERED, call.name in offered, where, expected, show(offered, 400), at)
 
     def check_result(self, task: Task) -> None:
         """For a task whose session has gone idle."""
@@ -59,16 +61,14 @@ class Expectations:
                 is_used, where = position in served, (*task.where, "replies", position)
                 expected = f"a request for the reply with {describe_reply(reply)}"
                 actual = f"the turn ended with {turn.outcome} before it" if turn else "the prompt never ran"
-                self._expect(REPLY_USED, is_used, where, expected, actual, at)
-        seen = {
-            "answer": turn and (turn.messages[-1].text if turn.messages else ""),
-            "outcome": turn and turn.outcome,
-        }
+                self.expect(REPLY_USED, is_used, where, expected, actual, at)
+        messages = own_messages(self._server.driver.program.state, prompt)
+        seen = {"answer": turn and (messages[-1].text if messages else ""), "outcome": turn and turn.outcome}
         for key, value in seen.items():
             if key in task.data:
                 expected, actual = contrast(task.data[key], value)
                 holds, actual = value == task.data[key], actual if turn else "no turn"
-                self._expect(ANSWER, holds, (*task.where, key), f"the {key} {expected}", actual, at)
+                self.expect(ANSWER, holds, (*task.where, key), f"the {key} {expected}", actual, at)
         self._check_output(task)
 
     def _check_output(self, task: Task) -> None:
@@ -81,7 +81,7 @@ class Expectations:
                 holds = bool(result and not result.is_error and call.prints in result.text)
                 actual = f"{'the error ' * result.is_error}{show(result.text)}" if result else "no result"
                 expected = f"output that holds {show(call.prints)}"
-                self._expect(
+                self.expect(
                     ANSWER, holds, (*where, "prints"), expected, actual, result.at if result else None
                 )
 
@@ -94,4 +94,4 @@ class Expectations:
             for mode in filter(pattern.__contains__, patterns.MODES):
                 miss = patterns.miss(mode, pattern[mode], frames)
                 expected = f"in {name}, {mode.replace('_', ' ')}: {show(pattern[mode], 400)}"
-                self._expect(ORDER, miss is None, ("expect", index, mode), expected, *(miss or ("", None)))
+                self.expect(ORDER, miss is None, ("expect", index, mode), expected, *(miss or ("", None)))

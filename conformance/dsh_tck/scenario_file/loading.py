@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from dsh_spec import Spec
 from dsh_tck.config.document import Document
 from dsh_tck.config.yaml_file import read_yaml
 from dsh_tck.core.errors import UsageError
@@ -25,9 +26,9 @@ def scenario_schema() -> Frame:
     return schema
 
 
-def scenario_of(document: Document) -> Scenario:
+def scenario_of(document: Document, spec: Spec | None = None) -> Scenario:
     """The scenario of a document that the schema has accepted."""
-    outline, data, path = Outline(document), document.data, Path(document.name)
+    outline, data, path = Outline(document, spec), document.data, Path(document.name)
 
     async def body(server: Server) -> None:
         await Player(outline, server).play()
@@ -35,12 +36,13 @@ def scenario_of(document: Document) -> Scenario:
     return Scenario(
         ID_PREFIX + data.get("id", path.stem),
         data.get("summary", f"Plays {path.name}.").strip(),
-        ("rpc.stays-alive", *REQUIREMENTS),  # the first makes it a scenario of every revision
+        (*outline.tests, "rpc.stays-alive", *REQUIREMENTS),  # it is for the revisions of the first
         body,
         process="exclusive",
         needs=frozenset(data.get("needs", ())),
         unconfined=False,
         runs_turns=bool(outline.tasks),
+        calls=frozenset(step["call"] for step in outline.steps if "call" in step and "error" not in step),
     )
 
 
@@ -60,16 +62,16 @@ def files_in(paths: Sequence[Path]) -> Iterator[Path]:
         yield from files
 
 
-def load_scenarios(paths: Sequence[Path]) -> list[Scenario]:
-    return list(load_files(paths).values())
+def load_scenarios(paths: Sequence[Path], spec: Spec | None = None) -> list[Scenario]:
+    return list(load_files(paths, spec).values())
 
 
-def load_files(paths: Sequence[Path]) -> dict[Path, Scenario]:
+def load_files(paths: Sequence[Path], spec: Spec | None) -> dict[Path, Scenario]:
     """One scenario for each file. A folder stands for its YAML files, in the order of their names."""
     loaded: dict[str, tuple[Path, Scenario]] = {}
     for path in files_in(paths):
         document = read_yaml(path, scenario_schema())
-        scenario = scenario_of(document)
+        scenario = scenario_of(document, spec)
         first, _ = loaded.setdefault(scenario.id, (path, scenario))
         if not first.samefile(path):
             raise document.error(

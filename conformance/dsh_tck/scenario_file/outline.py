@@ -7,6 +7,7 @@ on any conformant server, unless it allows `overlap`.
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from dsh_spec import Spec, catalogue
 from dsh_tck.config.document import Document, Where
 from dsh_tck.core import wire
 from dsh_tck.core.prompt import MARKER
@@ -116,11 +117,17 @@ class Gates:
         return {name: is_sure for name, is_sure in found.items() if name in self.closed and name != gate}
 
 
+Running = dict[str, tuple[Task, ...]]
+"""By session, the prompts that no step has waited for to the end."""
+
+
 class Outline:
     """Raises the file's first error, if it has one."""
 
-    def __init__(self, document: Document) -> None:
-        self.document = document
+    def __init__(self, document: Document, spec: Spec | None = None) -> None:
+        """With no spec, it is that of some built-in revision."""
+        self.document, self._spec = document, spec
+        self.tests: list[str] = document.data.get("tests", [])
         self.steps: list[Frame] = document.data["steps"]
         self.patterns: list[Frame] = document.data.get("expect", [])
         self.allows = set(document.data.get("allow", ()))
@@ -128,9 +135,12 @@ class Outline:
         """By the index of the step, as are the next two."""
         self.waits: dict[int, str] = {}
         self.overlaps: set[int] = set()
+        self.holds: dict[str, Hold] = {}
+        """By the name of the gate."""
         self._check_texts()
         self._check_steps()
         self._check_patterns()
+        self._check_tests()
 
     def all_tasks(self) -> Iterator[Task]:
         return (relative for task in self.tasks.values() for relative in task.family())
@@ -160,13 +170,14 @@ class Outline:
 
     def _check_steps(self) -> None:
         gates, error = Gates(), self.document.error
-        running: dict[str, list[Task]] = {}
+        running: Running = {}
+        reached: set[Task] = set()
         for index, step in enumerate(self.steps):
             where: Where = ("steps", index)
             settles = step.get("idle")
             if task := self.tasks.get(index):
                 self._add_gates(gates, task)
-                running.setdefault(task.session, []).append(task)
+                running[task.session] = (*running.get(task.session, ()), task)
                 self.waits[index] = step.get("until", "accepted" if gates.closed_in(task.session) else "idle")
                 settles = task.session if self.waits[index] == "idle" else None
             elif gate := step.get("reached") or step.get("open"):
@@ -175,6 +186,7 @@ class Outline:
                     raise error(where, f"no reply of an earlier step has `hold: {gate}`{others}")
                 if "reached" in step:
                     self._check_reachable(gates, gate, index)
+                    reached.add(gates.holds[gate].task)
                 elif gates.closed.pop(gate, None) is None:
                     raise error(where, f"the gate {gate} is open already")
             elif "junk" in step:
@@ -182,7 +194,12 @@ class Outline:
                 if b"\n" in line or isinstance(member(wire.parse_or_none(line), "method"), str):
                     raise error(where, "junk must be one line, and no request or notification")
             elif "exit" in step:
-                self._check_exit(index, [task for tasks in running.values() for task in tasks])
+                self._check_exit(index, running)
+            elif "restart" in step:
+                self._check_restart(index, running, reached)
+                gates, running = Gates(), dict.fromkeys(running, ())
+            elif "call" in step:
+                self._check_call(index, gates)
             if settles is not None:
                 if settles not in running:
                     raise error(where, f"no earlier step prompts the session {settles}")
@@ -190,12 +207,11 @@ class Outline:
                     raise error(
                         where, f"the session {settles} cannot go idle while the gate {closed[0]} is closed"
                     )
-                running[settles] = []
+                running[settles] = ()
 
     def _add_gates(self, gates: Gates, task: Task) -> None:
-        holds = dict(gates.holds)
         for hold in task.holds():
-            if (first := holds.setdefault(hold.gate, hold)) is not hold:
+            if (first := self.holds.setdefault(hold.gate, hold)) is not hold:
                 cause = (
                     f"the gate {hold.gate} already holds the reply on line {self.document.line(first.where)}"
                 )
@@ -214,13 +230,45 @@ class Outline:
                 )
             self.overlaps.add(index)
 
-    def _check_exit(self, index: int, running: list[Task]) -> None:
+    def _check_exit(self, index: int, running: Running) -> None:
         if index + 1 < len(self.steps):
             raise self.document.error(("steps", index + 1), "no step can follow `exit`")
-        for task in (relative for root in running for relative in root.family()):
+        self._check_nothing_is_expected(running, "exit")
+
+    def _check_nothing_is_expected(self, running: Running, step: str) -> None:
+        for task in (relative for roots in running.values() for root in roots for relative in root.family()):
             if _expects_a_result(task):
-                cause = "`exit` may cut this turn short, so nothing can be expected of it"
+                cause = f"`{step}` may cut this turn short, so nothing can be expected of it"
                 raise self.document.error(task.where, f"{cause}: add `idle: {task.session}` before it")
+
+    def _check_restart(self, index: int, running: Running, reached: set[Task]) -> None:
+        """A prompt that is still queued may run in the next process or not, so no file could script it."""
+        self._check_nothing_is_expected(running, "restart")
+        for session, tasks in running.items():
+            if tasks and reached.isdisjoint(tasks[-1].family()):
+                cause = f"the last prompt of the session {session} may not have started by now"
+                raise self.document.error(("steps", index), f"{cause}: wait with `idle` or `reached` first")
+
+    def _check_call(self, index: int, gates: Gates) -> None:
+        step, error = self.steps[index], self.document.error
+        if step["call"] == "shutdown" or (step["call"] == "session/prompt" and "error" not in step):
+            other = "exit: shutdown" if step["call"] == "shutdown" else "prompt"
+            raise error(("steps", index, "call"), f"use the step `{other}` for this")
+        closed = gates.closed_in(member(step, "params", "sessionId"))
+        if step["call"] == "session/wait" and closed and step.get("until") != "sent":
+            raise error(
+                ("steps", index), f"it cannot end while the gate {closed[0]} is closed: add `until: sent`"
+            )
+
+    def _check_tests(self) -> None:
+        known = {**catalogue(), **(self._spec.requirements if self._spec else {})}
+        for position, name in enumerate(self.tests):
+            if name not in known:
+                cause = f"there is no requirement {name}; add it to requirements.json of the folder of --spec"
+                raise self.document.error(("tests", position), cause)
+        asks = any(step.keys() & {"call", "when_asked"} for step in self.steps)
+        if self.tests and not (asks or self.patterns or any(map(_expects_a_result, self.all_tasks()))):
+            raise self.document.error(("tests",), "the file expects nothing, so it would test nothing")
 
     def _check_patterns(self) -> None:
         names = {task.session for task in self.tasks.values()}
@@ -233,7 +281,9 @@ class Outline:
             if (session := pattern.get("session", MAIN_SESSION)) not in names:
                 cause = f"the file has no session or child {session}, only: {', '.join(sorted(names))}"
                 raise self.document.error(("expect", index, "session"), cause)
-            patterns.check(self.document, index)
+            spec = self._spec
+            declared = spec.events | spec.notifications | spec.server_requests if spec else ()
+            patterns.check(self.document, index, declared)
 
 
 def _expects_a_result(task: Task) -> bool:

@@ -1,7 +1,7 @@
 """Expected order: matches patterns against the frames of one session."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
@@ -37,14 +37,14 @@ def _known_kinds() -> set[str]:
     return {*_OTHER_KINDS, *(name for r in dsh_spec.revisions() for name in dsh_spec.load(r).events)}
 
 
-def check(document: Document, index: int) -> None:
+def check(document: Document, index: int, declared: Collection[str]) -> None:
     """Servers may add event types, so only a near miss counts as a typo. It would make `never` pass."""
     pattern = document.data["expect"][index]
     if not pattern.keys() & MODES:
         raise document.error(("expect", index), f"a pattern needs one of {', '.join(MODES)}")
     for mode in MODES:
         for position, kind in enumerate(map(_kind, pattern.get(mode, ()))):
-            if kind not in _known_kinds():
+            if kind not in _known_kinds() and kind not in declared:
                 close = difflib.get_close_matches(kind.lower(), _known_kinds(), 1, _TYPO_LIKENESS)
                 if close or "/" not in kind:
                     kinds = f"it must be an event type or one of {', '.join(_OTHER_KINDS)}"
@@ -65,22 +65,22 @@ def frames_of(entries: Sequence[Entry], session: str) -> Iterator[Seen]:
                 yield Seen(at, member(params, "status") if method == "session.status" else method, params)
 
 
-def _includes(actual: Json, wanted: Json) -> bool:
+def includes(actual: Json, wanted: Json) -> bool:
     if isinstance(wanted, dict):
         return isinstance(actual, dict) and all(
-            key in actual and _includes(actual[key], value) for key, value in wanted.items()
+            key in actual and includes(actual[key], value) for key, value in wanted.items()
         )
     if isinstance(wanted, list):
         if not isinstance(actual, list) or (actual and not wanted):
             return False
         remaining = iter(actual)
-        return all(any(_includes(item, value) for item in remaining) for value in wanted)
+        return all(any(includes(item, value) for item in remaining) for value in wanted)
     return bool(actual == wanted) and isinstance(actual, bool) == isinstance(wanted, bool)
 
 
 def _matches(seen: Seen, frame: Json) -> bool:
     kind = _kind(frame)
-    return seen.kind == kind and (isinstance(frame, str) or _includes(seen.members, frame[kind]))
+    return seen.kind == kind and (isinstance(frame, str) or includes(seen.members, frame[kind]))
 
 
 def _prefix_with_gaps(frames: Sequence[Seen], pattern: Sequence[Json]) -> list[Seen]:

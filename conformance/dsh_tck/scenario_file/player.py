@@ -7,6 +7,7 @@ from itertools import pairwise
 from dsh_tck.core.wire import Frame
 from dsh_tck.drive.driver import exercised
 from dsh_tck.drive.server import Server, Session
+from dsh_tck.scenario_file.calls import Calls
 from dsh_tck.scenario_file.expectations import Expectations
 from dsh_tck.scenario_file.outline import Outline, Task, junk_bytes
 from dsh_tck.scenario_file.prompts import Prompts
@@ -34,9 +35,12 @@ class Player:
         self._expectations = Expectations(outline, server, self._prompts)
         self._sessions: dict[str, Session] = {}
         self._running: list[Task] = []
-        self._holders = {hold.gate: hold.task for task in outline.tasks.values() for hold in task.holds()}
+        self._calls = Calls(outline, server, self._expectations)
+        self._stored: set[str] = set()
+        """The sessions of earlier processes."""
 
     async def play(self) -> None:
+        self._server.driver.program.answer_to = self._calls.answer_to
         try:
             for index, (step, following) in enumerate(pairwise([*self._outline.steps, {}])):
                 await self._step(index, step)
@@ -47,9 +51,11 @@ class Player:
                     gate.open()
                 for session in self._sessions:
                     await self._settle(session)
+                await self._calls.judge_pending()
         finally:
             self._refuse_ambiguity()
         self._expectations.check_order()
+        self._calls.check_answers_were_used()
         for requirement in REQUIREMENTS:  # a file that expects nothing of a kind has met it
             exercised(requirement)
 
@@ -69,13 +75,44 @@ class Player:
                 await self._settle(session)
             case {"junk": _}:
                 self._server.write(junk_bytes(step) + b"\n")
+            case {"call": _}:
+                await self._calls.send(index)
+            case {"when_asked": _}:
+                self._calls.prepare_answer(index)
+            case {"restart": how}:
+                await self._restart(is_clean=how == "clean")
             case {"exit": how}:
+                await self._before_the_end()
                 await ENDINGS[how](self._server, "model" if self._running else "")
 
+    async def _before_the_end(self) -> None:
+        """The answer to a call may wait for a turn that is about to be cut short."""
+        if not self._running:
+            await self._calls.judge_pending()
+
+    async def _restart(self, *, is_clean: bool) -> None:
+        server = self._server
+        await self._before_the_end()
+        self._refuse_ambiguity()
+        if is_clean:
+            await server.shutdown("model" if self._running else "")
+        await server.restart()
+        server.driver.program.answer_to = self._calls.answer_to
+        self._stored.update(self._sessions)
+        self._sessions, self._running = {}, []
+        self._calls.forget_the_process()
+        await server.initialize()
+
+    def _session(self, name: str) -> Session:
+        if name not in self._sessions:
+            is_stored, is_resumed = name in self._stored, name in self._calls.resumed
+            self._sessions[name] = self._server.session(
+                name, "new" if not is_stored else "resumed" if is_resumed else "stored"
+            )
+        return self._sessions[name]
+
     async def _send(self, task: Task, until: str) -> None:
-        if task.session not in self._sessions:
-            self._sessions[task.session] = self._server.session(task.session)
-        session = self._sessions[task.session]
+        session = self._session(task.session)
         prompt = session.submit(self._prompts[task], via=partial(_pieces, task.data))
         self._running.append(task)
         if until == "accepted":
@@ -85,7 +122,7 @@ class Player:
 
     async def _reach(self, name: str) -> None:
         """A gate that the server passes by is an unused reply, which is judged when the session settles."""
-        gate, task = self._prompts.gates[name], self._holders[name]
+        gate, task = self._prompts.gates[name], self._outline.holds[name].task
         session = self._sessions[task.session]
         is_stranded = self._stranded(session)
         if session.unsettled:
@@ -113,7 +150,8 @@ class Player:
         return self._is_past(task.parent)
 
     async def _settle(self, session: str) -> None:
-        self._expectations.check_arrival_order((await self._sessions[session].settled()).prompts)
+        if session in self._sessions:  # or a restart has ended its work
+            self._expectations.check_arrival_order((await self._sessions[session].settled()).prompts)
         for task in [task for task in self._running if task.session == session]:
             self._running.remove(task)
             for relative in task.family():

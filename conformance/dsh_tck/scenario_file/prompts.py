@@ -20,7 +20,8 @@ class Prompts(dict[Task, Prompt]):
     def state_of(self, task: Task) -> PromptState:
         """For a task that has been sent, or whose ancestor has."""
         prompt = self[task]
-        return next(state for state in self._server.driver.program.state.prompts if state.prompt is prompt)
+        states = (state for process in self._server.driver.judge.processes for state in process.prompts)
+        return next(state for state in states if state.prompt is prompt)
 
     def __missing__(self, task: Task) -> Prompt:
         replies = [self._reply(task, data) for data in task.data["replies"]]

@@ -9,6 +9,8 @@ ORDER = "scenario.order"
 ANSWER = "scenario.answer"
 TOOL_OFFERED = "scenario.tool-offered"
 REPLY_USED = "scenario.reply-used"
+RESPONSE = "scenario.response"
+ASKED = "scenario.asked"
 
 
 def _requirement(name: str, statement: str, why: str, right: str, wrong: str) -> Requirement:
@@ -49,6 +51,20 @@ REQUIREMENTS: Mapping[str, Requirement] = {
             "A reply that is left over was never tested. If it is meant, add `allow: [unused-replies]`.",
             "a tool call, then a text: the server makes two requests",
             "a text, then another: the turn is over after the first",
+        ),
+        _requirement(
+            RESPONSE,
+            "A call gets the result or the error that the scenario file expects.",
+            "The file's author depends on it.",
+            "result: {ok: true}, and the result has that member",
+            "result: {ok: true}, and the response is an error",
+        ),
+        _requirement(
+            ASKED,
+            "The server sends each request that the scenario file has an answer to.",
+            "The server has acted without asking, or has asked something else.",
+            "when_asked: approval/request, and the server sends it",
+            "when_asked: approval/request, and the turn ends without it",
         ),
     )
 }

@@ -30,6 +30,8 @@ class Scenario:
     """Its shell commands are known to be harmless. Never true for a user's scenario."""
     runs_turns: bool = False
     """It is of no use against a server that cannot run a turn."""
+    calls: frozenset[str] = frozenset()
+    """The methods that a scenario file calls, and expects a result of."""
 
     @property
     def party(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from click import style
 
 from dsh_tck.core.text import one_line
-from dsh_tck.snapshot.changes import Change, summary
+from dsh_tck.snapshot.changes import Change, distinct, examples, summary
 from dsh_tck.snapshot.folder import Folder
 from dsh_tck.snapshot.recorder import Recording
 
@@ -17,12 +17,13 @@ def _line(word: str, text: str, colour: str) -> str:
 
 
 class SnapshotCheck:
-    def __init__(self, folder: Folder, recording: Recording) -> None:
+    def __init__(self, folder: Folder, recording: Recording, *, is_filtered: bool) -> None:
         self._folder, self._recording = folder, recording
         traces, stored = recording.traces, folder.stored
         self.missing = [name for name in traces if name not in stored]
         made = {*traces, *recording.unfinished, *recording.unmet}
-        self.stale = [name for name in stored if name not in made]
+        played = recording.skipped if is_filtered else stored
+        self.stale = [name for name in stored if name not in made and name in played]
         self.changes = {
             name: Change(old, new)
             for name, new in traces.items()
@@ -49,11 +50,11 @@ class SnapshotCheck:
         return True
 
     def render(self, *, updated: bool) -> Iterator[str]:
-        yield from map(one_line, summary(self.changes))
-        for name, change in {} if updated else self.changes.items():
-            if diff := change.diff():
-                yield "\n" + style(one_line(f"--- {self._folder.path_of(name)}"), bold=True)
-                yield from (style(one_line(line), fg=_COLOUR_OF_SIGN.get(line[0])) for line in diff)
+        shared = distinct(self.changes)
+        yield from map(one_line, summary(shared, len(self._recording.traces)))
+        for name, hunks in ({} if updated else examples(self.changes, shared)).items():
+            yield "\n" + style(one_line(f"--- {self._folder.path_of(name)}"), bold=True)
+            yield from (style(one_line(line), fg=_COLOUR_OF_SIGN.get(line[0])) for line in hunks)
         yield from [""] * bool(self.changes)
         yield from self._scenario_lines(updated)
         yield self._verdict(updated)

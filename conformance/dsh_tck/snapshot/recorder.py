@@ -21,7 +21,7 @@ from dsh_tck.judge.outcome import Outcome
 from dsh_tck.running.selection import Selection
 from dsh_tck.running.suite import run_suite
 from dsh_tck.running.verdict import Results
-from dsh_tck.scenario_file import REQUIREMENTS as EXPECTATIONS
+from dsh_tck.scenario_file.loading import ID_PREFIX
 from dsh_tck.scenarios import Scenario
 from dsh_tck.snapshot.lanes import request_lane, session_lanes
 from dsh_tck.snapshot.lines import Wording, type_in
@@ -67,23 +67,25 @@ def _taped(scenario: Scenario, takes: dict[str, _Take]) -> Scenario:
     return replace(scenario, body=body)
 
 
-def _scrub(program: Program, masker: Masker, text: str) -> str:
-    sandbox = program.sandbox
+def _scrub(programs: Sequence[Program], masker: Masker, text: str) -> str:
+    sandbox = programs[0].sandbox
+    for program in programs:
+        text = text.replace(program.llm.url, "{llm_url}")
     text = text.replace(str(sandbox.workspace), "{workspace}").replace(str(sandbox.home), "{home}")
     for marker in markers_in(text):
         text = re.sub(f" ?{marker}", "", text)
-    return masker.text(text.replace(program.llm.url, "{llm_url}").replace(DUMMY_KEY, MASK))
+    return masker.text(text.replace(DUMMY_KEY, MASK))
 
 
 def _lines(take: _Take, masker: Masker, ignored: Collection[str]) -> Iterator[str]:
-    driver, judge, process = take.driver, take.driver.judge, take.driver.program.state
-    prompts = {key: state.prompt.texts[0] for key, state in process.by_key.items()}
-    wording = Wording(prompts, partial(_scrub, driver.program, masker.sparing(scripted_text(judge.entries))))
-    roots = [
-        name for name in process.sessions if name is not None and process.owners[name] == driver.scenario
-    ]
+    driver, judge = take.driver, take.driver.judge
+    prompts = {key: state.prompt.texts[0] for p in judge.processes for key, state in p.by_key.items()}
+    wording = Wording(prompts, partial(_scrub, driver.programs, masker.sparing(scripted_text(judge.entries))))
+    own = {item for p in judge.processes for item, owner in p.owners.items() if owner == driver.scenario}
+    calls = [call for at, call in judge.calls.items() if at in take.steps and call in own]
+    named = [name for process in judge.processes for name in process.sessions if name in own]
+    roots = [name for name in dict.fromkeys([*named, *(call.session for call in calls)]) if name is not None]
     frames = (frame for _, frame in frames_in(judge.entries) if frame.get("method") is not None)
-    calls = (c for at, c in judge.calls.items() if at in take.steps and process.owners[c] == driver.scenario)
     yield from session_lanes(frames, roots, wording, ignored)
     yield from request_lane((call for call in calls if call.method != UNKNOWN_METHOD), wording)
 
@@ -102,15 +104,23 @@ def _why_unfinished(outcome: Outcome, take: _Take | None) -> str | None:
     return f"the kit gave up waiting for {', '.join(sorted(missed))}" if missed else None
 
 
+def _expectations_of(outcome: Outcome) -> set[str]:
+    """A file's `tests` take the place of the usual ones."""
+    is_a_file = outcome.id.startswith(ID_PREFIX)
+    return set(outcome.requirements) - {"rpc.stays-alive"} if is_a_file else set()
+
+
 def _unmet(outcome: Outcome) -> str:
-    findings = (f for f in (*outcome.findings, *outcome.consequences) if f.found_as in EXPECTATIONS)
+    findings = (
+        f for f in (*outcome.findings, *outcome.consequences) if f.found_as in _expectations_of(outcome)
+    )
     return "; ".join(f"{f.found_as}: expected {f.expected}, got {f.actual}" for f in findings)
 
 
 def _notes(results: Results) -> Iterator[str]:
     yield from results.notes
-    musts = {f.requirement for o in results.outcomes for f in o.findings if f.level == "MUST"}
-    if broken := sorted(musts - EXPECTATIONS.keys()):
+    of_rules = (f for o in results.outcomes for f in o.findings if f.requirement not in _expectations_of(o))
+    if broken := sorted({finding.requirement for finding in of_rules if finding.level == "MUST"}):
         yield f"The server breaks {', '.join(broken)}. Snapshots do not judge that; `dsh-tck run` does."
     for outcome in results.outcomes[:1]:
         if outcome.reason and outcome.stderr.strip():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from dsh_spec import Spec
 from dsh_tck.core.errors import UsageError
 from dsh_tck.scenario_file import load_scenarios
 from dsh_tck.scenarios import Scenario
@@ -11,8 +12,10 @@ from dsh_tck.snapshot.scenarios import BUILT_IN
 from dsh_tck.snapshot.trace import matches
 
 
-def scenarios_for(folder: Folder, further_files: Sequence[Path]) -> list[Scenario]:
-    scenarios = [*BUILT_IN, *load_scenarios([*folder.scenario_files, *further_files])]
+def scenarios_for(
+    folder: Folder, further_files: Sequence[Path], keywords: Sequence[str], spec: Spec | None
+) -> list[Scenario]:
+    scenarios = [*BUILT_IN, *load_scenarios([*folder.scenario_files, *further_files], spec)]
     for pattern in folder.skipped:
         if not any(matches(scenario.id, [pattern]) for scenario in scenarios):
             known = ", ".join(scenario.id for scenario in scenarios)
@@ -21,4 +24,14 @@ def scenarios_for(folder: Folder, further_files: Sequence[Path]) -> list[Scenari
     if not chosen:
         raise UsageError("every scenario is skipped, which leaves nothing to compare")
     folder.check_names(scenario.id for scenario in chosen)
-    return chosen
+    return _selected(chosen, keywords) if keywords else chosen
+
+
+def _selected(scenarios: Sequence[Scenario], keywords: Sequence[str]) -> list[Scenario]:
+    """The id of a scenario selects just that one; other text is looked for in ids."""
+    ids, selected = [scenario.id for scenario in scenarios], set()
+    for keyword in keywords:
+        if not (found := [keyword] if keyword in ids else [name for name in ids if keyword in name]):
+            raise UsageError(f"-k {keyword} matches no scenario; there are {', '.join(ids)}")
+        selected.update(found)
+    return [scenario for scenario in scenarios if scenario.id in selected]

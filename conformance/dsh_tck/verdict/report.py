@@ -42,6 +42,10 @@ class Report:
     baseline: Comparison | None = None
     checked_nothing: bool = False
     """No selected scenario could be played, and nothing else is wrong. An objection says why."""
+    unseen_events: list[str] = field(default_factory=list)
+    """Those that the spec declares, as more than optional, and that never came."""
+    has_own_spec: bool = False
+    """The spec is a folder."""
 
     @property
     def fix_first(self) -> list[str]:
@@ -57,6 +61,11 @@ class Report:
         """Whether all of a built-in suite had its turn."""
         is_filtered = any(scenario.reason == DESELECTED for scenario in self.scenarios)
         return self.suite != "custom" and not is_filtered and not self.stopped
+
+    @property
+    def unseen_to_mention(self) -> list[str]:
+        """A part of the suite is not expected to bring out every event of a built-in revision."""
+        return self.unseen_events if self.is_whole or self.has_own_spec else []
 
     def counts(self, requirement: RequirementResult) -> bool:
         """Whether the requirement's level decides the verdict."""

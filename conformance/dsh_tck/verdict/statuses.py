@@ -94,5 +94,7 @@ def _not_exercised(meant_for_it: Sequence[Outcome], *, is_filtered: bool) -> tup
         return "skip", next((o.reason for o in meant_for_it if o.reason != DESELECTED), DESELECTED)
     if unfinished := [outcome for outcome in unskipped if outcome.status != "pass"]:
         return "untested", _why_unfinished(unfinished[0])
+    if not meant_for_it:
+        return "untested", "no scenario tests it; a scenario file can, with `tests: [ID]`"
     # A scenario may name a requirement that a correct server gives it no occasion to test.
     return ("skip", DESELECTED) if is_filtered and unskipped else ("untested", "nothing exercised it")

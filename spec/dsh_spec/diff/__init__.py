@@ -3,25 +3,31 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dsh_spec.diff.compare import SchemaComparer
 from dsh_spec.diff.difference import Difference, Differences, Effect, Place, effect_of, unclassified
+from dsh_spec.diff.outline import outline
 from dsh_spec.frames import declaring
+from dsh_spec.keywords import OPTIONAL
 from dsh_spec.spec import Spec
 
 __all__ = ["Change", "diff"]
 
-_SENT_BY_CLIENTS = ("params/", "input/", "jsonrpc/request")
+_SENT_BY_CLIENTS = ("params/", "input/", "client-result/", "jsonrpc/request")
 _NOUNS = {
     "event": "core event",
     "notification": "notification",
     "result": "result schema",
+    "server-params": "request from the server",
+    "client-result": "schema of a client's result",
     "block": "block type",
     "chunk": "chunk type",
     "input": "prompt block type",
     "packed": "stream record type",
 }
+_WHEN_NEW = {"result": Effect.NARROWED, "client-result": Effect.NARROWED, "server-params": Effect.WIDENED}
+"""A result that had no schema was free, and a client has to answer a request. The rest are open sets."""
 _MAX_USERS_NAMED = 3
 
 
@@ -80,19 +86,30 @@ def _all_differences(old: Spec, new: Spec) -> Iterator[tuple[str, Difference]]:
 
 def _schema(name: str, old: Spec, new: Spec) -> Differences:
     family = name.split("/")[0]
-    noun = _NOUNS.get(family, "schema")
+    was_optional, is_optional = (s.documents.get(name, {}).get(OPTIONAL) for s in (old, new))
+    noun = "optional event" if was_optional or is_optional else _NOUNS.get(family, "schema")
     if name not in new.schema_names:
-        yield Difference(Place(name), "removed", f"{noun} removed", Effect.LOST)
+        yield Difference(
+            Place(name), "removed", f"{noun} removed", Effect.NONE if was_optional else Effect.LOST
+        )
     elif name not in old.schema_names:
-        # The other families are open sets. A result that had no schema was free.
-        effect = Effect.NARROWED if family == "result" else Effect.NONE
-        yield Difference(Place(name), "added", f"new {noun}", effect)
+        document = new.documents[name]
+        content = document.get("properties", {}).get("data") if family == "event" else document
+        yield Difference(
+            Place(name), "added", f"new {noun}: {outline(content)}", _WHEN_NEW.get(family, Effect.NONE)
+        )
+    elif was_optional and is_optional:
+        yield from (replace(found, effect=found.effect & ~Effect.LOST) for found in _contents(name, old, new))
     else:
-        before, after = old.linked(name), new.linked(name)
-        # An event that starts to constrain `seq`, say, has not gained a member.
-        inherited = old.envelope_members if family == "event" else ()
-        old_schema, new_schema = declaring(before.schema, inherited), declaring(after.schema, inherited)
-        yield from SchemaComparer(before, after).differences(old_schema, new_schema, Place(name))
+        yield from _contents(name, old, new)
+
+
+def _contents(name: str, old: Spec, new: Spec) -> Differences:
+    before, after = old.linked(name), new.linked(name)
+    # An event that starts to constrain `seq`, say, has not gained a member.
+    inherited = old.envelope_members if name.startswith("event/") else ()
+    old_schema, new_schema = declaring(before.schema, inherited), declaring(after.schema, inherited)
+    return SchemaComparer(before, after).differences(old_schema, new_schema, Place(name))
 
 
 def _methods(old: Spec, new: Spec) -> Differences:

@@ -11,6 +11,7 @@ from typing import Any
 
 from dsh_spec.diff.difference import VERBS, Difference, Differences, Effect, Place, effect_of, unclassified
 from dsh_spec.diff.limits import LIMITS, limit_differences
+from dsh_spec.diff.outline import outline
 from dsh_spec.keywords import (
     IN_PLACE,
     Schema,
@@ -108,7 +109,8 @@ class SchemaComparer:
                 yield Difference(member, "removed", "member removed", Effect.LOST | required)
             else:
                 need = "required" if now else "optional"
-                yield Difference(member, f"added-{need}", f"new {need} member", required)
+                detail = f"new {need} member ({outline(_member(new, name))})"
+                yield Difference(member, f"added-{need}", detail, required)
 
     def _rules(self, old: list[Any], new: list[Any], place: Place) -> Differences:
         """The parts of an `allOf`, and the conditional: each can only ever refuse."""

@@ -6,17 +6,20 @@ from dsh_tck.judge.oracle.checker import PromptChecker
 from dsh_tck.judge.oracle.failures import SHOULD_BE_NOTICED, fault_kind
 from dsh_tck.judge.oracle.history import failed_texts
 from dsh_tck.judge.rules.records import AssistantMessage, Turn
+from dsh_tck.judge.state import ProcessState, PromptState
 
 
-def own_messages(checker: PromptChecker, turn: Turn) -> list[AssistantMessage]:
+def own_messages(process: ProcessState, prompt: PromptState) -> list[AssistantMessage]:
     """A notice may give a turn a further step, which the fake answers with filler."""
-    session = checker.process.rules.session(checker.prompt.session or "")
+    if prompt.turn is None:
+        return []
+    session = process.rules.session(prompt.session or "")
     may_go_on = bool(session.children) or session.inbox.has_notices
-    return [message for message in turn.messages if not (may_go_on and message.text == FILLER_TEXT)]
+    return [message for message in prompt.turn.messages if not (may_go_on and message.text == FILLER_TEXT)]
 
 
 def compare(checker: PromptChecker, turn: Turn) -> None:
-    prompt, own = checker.prompt, own_messages(checker, turn)
+    prompt, own = checker.prompt, own_messages(checker.process, checker.prompt)
     messages = [message for message in own if message.text or message.reasoning]
     replies = [e.reply for e in prompt.delivered if e.reply.full_text or e.reply.full_reasoning]
     texts = [joined(reply.text_deltas) for reply in replies]

@@ -33,7 +33,7 @@ def compare_calls(checker: PromptChecker, turn: Turn) -> None:
 def compare(checker: PromptChecker, turn: Turn, history: Sequence[PromptState]) -> None:
     _compare_ids(checker, turn, history)
     exchanges = [exchange for exchange in checker.prompt.delivered if _gives_a_message(exchange.reply)]
-    messages = [m for m in own_messages(checker, turn) if m.text or m.reasoning or m.calls]
+    messages = [m for m in own_messages(checker.process, checker.prompt) if m.text or m.reasoning or m.calls]
     if len(messages) < len(exchanges):
         checker.cannot_judge(*REQUIREMENTS)
         return

@@ -30,6 +30,11 @@ class Ledger:
             at = self.at if at is None else at
             found[session, symptom] = Finding(requirement, expected, actual, at, session, symptom)
 
+    def retract(self, session: str, requirement: str, *, since: int) -> None:
+        found = self._found.get(requirement, {})
+        if (finding := found.get((session, "wrong"))) and finding.at >= since:
+            del found[session, "wrong"]
+
     def has(self, session: str | None, requirement: str) -> bool:
         found = self._found.get(requirement, ())
         return (session, "wrong") in found or (session, "gap") in found

@@ -27,6 +27,9 @@ class Mirror:
         queue[start : start + removed] = [string(each.get("id")) for each in objects(data.get("inserted"))]
         self.is_whole &= len(queue) + len(self._queues) < MAX_LENGTH
 
+    def holds(self, message_id: str | None) -> bool:
+        return any(message_id in queue for queue in self._queues.values())
+
     def compare(self, waiting: list[str | None]) -> None:
         """Takes the ids of the prompts that have a receipt and no turn yet."""
         self._ledger.exercised.add("prompt.inbox-mirror")

@@ -1,9 +1,9 @@
 """Holds frames against the schemas, and notes what the schemas do not declare."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from dsh_spec import Spec, Violation
-from dsh_tck.core.wire import Frame, Json, clip, member, string, whole
+from dsh_tck.core.wire import Frame, Json, clip, member, whole
 from dsh_tck.judge.rules.ledger import Ledger
 
 MAX_UNDECLARED = 200
@@ -14,6 +14,9 @@ REQUIREMENT_OF_NOTIFICATION = {
     "subagent.started": "subagent.shape",
     "subagent.finished": "subagent.shape",
 }
+METHOD_OF_MEMBER = {"serverInfo": "initialize", "messageId": "session/prompt"}
+"""Tells a result by itself, where its request is not seen."""
+_KIND_OF_FAMILY = {"event": "event", "notification": "notification", "server-params": "server request"}
 # A wrong count is for the rule that counts to report, although the schema sees it too.
 COUNTERS = {("event", "seq"), ("data", "turn"), ("data", "step")}
 
@@ -23,11 +26,14 @@ def _pointer(path: Iterable[str | int]) -> str:
 
 
 class Shapes:
-    def __init__(self, spec: Spec, ledger: Ledger) -> None:
-        self._spec = spec
+    def __init__(self, spec: Spec, ledger: Ledger, misused: Container[str | None] = ()) -> None:
+        """A session that is `misused` may show a malformed prompt, with the client's members."""
+        self._spec, self._misused = spec, misused
         self._ledger = ledger
         self._quick: dict[tuple[str, str | None], Callable[[object], bool]] = {}
         self.undeclared: set[str] = set()
+        self.events: set[str] = set()
+        """The declared types that have come."""
 
     def notification(self, frame: Frame, method: str, event_type: str | None, session: str | None) -> None:
         quick = self._quick.get((method, event_type))
@@ -47,6 +53,7 @@ class Shapes:
         self._ledger.exercised.add(REQUIREMENT_OF_NOTIFICATION.get(method, "rpc.envelope"))
         if event_type is not None:
             self._ledger.exercised.add("event.shape")
+            self.events.add(event_type)
         quick = self._quick[method, event_type] = self._spec.closed_notification_check(method, event_type)
         return quick
 
@@ -59,8 +66,12 @@ class Shapes:
             self._hold("event.shape", f"event/{event_type}", member(params, "event"), event_type, session)
 
     def request(self, frame: Frame) -> None:
-        self._note("server request", [string(frame["method"]) or "?"])
+        method, params = frame["method"], frame.get("params", {})
         self._hold("rpc.envelope", "jsonrpc/request", frame, "a request", None)
+        if method in self._spec.server_requests:
+            self._hold("rpc.envelope", f"server-params/{method}", params, method, None)
+        else:
+            self._note("server request", [method])
 
     def response(self, frame: Frame) -> None:
         self._hold("rpc.envelope", "jsonrpc/response", frame, "a response", None)
@@ -73,7 +84,8 @@ class Shapes:
         self._ledger.exercised.add(requirement)
         if self._spec.closed_check(schema)(value):
             return
-        self._note("member", (f"{schema}: {path}" for path in self._spec.undeclared(schema, value)))
+        if session is None or session not in self._misused:
+            self.note_undeclared(schema, value)
         if self._ledger.has(session, requirement):
             return  # explaining is slow, and a flood of bad frames has one cause
         faults = [v for v in self._spec.violations(schema, value) if not self._is_miscount(v, value)]
@@ -86,6 +98,12 @@ class Shapes:
     def _is_miscount(violation: Violation, value: Json) -> bool:
         path = violation.path
         return path in COUNTERS and whole(member(value, *map(str, path))) in (0, -1)
+
+    def note_undeclared(self, schema: str, value: Json) -> None:
+        family, _, name = schema.partition("/")
+        if schema not in self._spec.documents and family in _KIND_OF_FAMILY:
+            self._note(_KIND_OF_FAMILY[family], [name])
+        self._note("member", (f"{schema}: {path}" for path in self._spec.undeclared(schema, value)))
 
     def _note(self, kind: str, names: Iterable[str]) -> None:
         for name in names:
