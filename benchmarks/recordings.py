@@ -19,6 +19,7 @@ from tests.recordings.traffic import capture_lines, recording_lines, session_tra
 
 DSH_TCK = str(Path(sys.executable).with_name("dsh-tck"))
 TIME_TARGET, MEMORY_TARGET, TAP_TARGET = 1 / 4, 1 / 1.1, 1 / 1.1
+SHOW_TARGET = 1 / 2
 TAP_DELTAS, TAP_ROUNDS = 50_000, 7
 FRAMES_AROUND_DELTAS = 12
 
@@ -71,6 +72,9 @@ def check_rows(what: str, traffic: Callable[[int], Traffic], frames: int, file: 
     for kind, lines_of in (("recording", recording_lines), ("capture", capture_lines)):
         small_memory = cost(DSH_TCK, "check", written(file, lines_of(traffic(frames // 10))))[1]
         seconds, memory = cost(DSH_TCK, "check", written(file, lines_of(traffic(frames))))
+        if kind == "capture":
+            work = f"`show` on a capture of {frames:,} frames, {what}: CPU, against `check`"
+            rows.append(row(work, cost(DSH_TCK, "show", file)[0], seconds, "s", SHOW_TARGET))
         if kind == "recording":
             with file.open("rb") as lines:
                 bare = (line.split(b" ", 2)[2] for line in lines if line[:1] in b"<>")

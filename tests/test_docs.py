@@ -28,12 +28,24 @@ def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-@each([page for page in PAGES if any(commands_of(page))])
+def needs_official_releases(page):
+    return any('"$NEW"' in command for command, _ in commands_of(page))
+
+
+@each([page for page in PAGES if any(commands_of(page)) and not needs_official_releases(page)])
 def test_the_commands_do_what_the_page_says(page, tmp_path):
+    follow(page, tmp_path)
+
+
+def follow(page, tmp_path, **variables):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     commands = list(commands_of(page))
     script = "".join(f'{command}\necho "{END} $?"\n' for command, _ in commands)
-    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    env = {
+        **os.environ,
+        **variables,
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     shown = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=env, text=True, **pipes).stdout
     results = re.findall(rf"(.*?){END} (\d+)\n", shown, re.DOTALL)

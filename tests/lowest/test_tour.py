@@ -22,6 +22,9 @@ ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REPORTS = "--json r.json --junit r.xml --markdown r.md --html r.html"
 HELLO = "python client.py Hello dsh-tck record -o a.rec -- dsh-ref"
+PACK = """python -c 'import zstandard as z; open("a.zstd", "wb").write(z.compress(open(0, "rb").read()))'"""
+SHOW_AND_IMPORT = "dsh-tck show a.zstd --html a.html && dsh-tck import a.zstd -o a.yaml"
+UPDATE = "--spec spec --closed --update-spec -k prompt.receipt"
 
 # The example's folder, a shell command that must succeed there, and a part of its output.
 STOPS = [
@@ -43,6 +46,16 @@ STOPS = [
     ("event-order", "dsh-tck snapshot new --update --ignore assistant/chunk && cat new/*.trace", "turn/end"),
     ("event-order", "pytest --dsh-suite -k 'preflight or test_event_order'", "passed"),
     ("recording", f"dsh-tck llm script.yaml -- {HELLO} && dsh-tck check a.rec", "CONFORMANT"),
+    (
+        "recording",
+        f"dsh-tck llm script.yaml -- {HELLO} && {PACK} < a.rec && {SHOW_AND_IMPORT}",
+        "Imported 1 turn",
+    ),
+    (
+        "gate-protocol",
+        f"dsh-tck export 0.1.0 spec && dsh-tck run {UPDATE} -- python server.py",
+        "Updated spec",
+    ),
 ]
 
 

@@ -93,8 +93,11 @@ class Runtime:
         """Returns a new prompt, to which the model gives these replies."""
         marker = new_marker()
         prompt = f"Do task {marker}."
-        self._portal.call(self._fake.add, Script(prompt, replies, marker))
+        self.add(Script(prompt, replies, marker))
         return prompt
+
+    def add(self, script):
+        self._portal.call(self._fake.add, script)
 
     def reach(self, gate):
         async def reached():

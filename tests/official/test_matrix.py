@@ -16,7 +16,10 @@ CELLS = [releases.param(release, profile) for release in releases.REVISION_OF fo
 
 @pytest.mark.parametrize(("release", "profile"), CELLS)
 def test_a_release_is_detected_and_fails_only_its_known_defects(release, profile):
-    verdict, expected = run_kit(command=releases.command(release, profile)), MATRIX[release][profile]
+    verdict, expected = (
+        run_kit("--closed", command=releases.command(release, profile)),
+        MATRIX[release][profile],
+    )
     assert verdict.code == 0, verdict.output
     assert verdict.report["revision"] == releases.REVISION_OF[release]
     assert verdict.report["detection"]["differences"] == []

@@ -1,6 +1,7 @@
 """`dsh-tck check` blames no official release, with every tool that stays on the machine in play."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -58,10 +59,14 @@ def use_every_tool(runtime, profile):
     exercises.leave_work_open(Session(runtime, "last"))
 
 
-def passed(path, *options):
-    report = path.with_name("report.json")
-    check = [*KIT, "check", "--complete", "--json", report, *options, path]
-    done = subprocess.run(check, cwd=path.parent, capture_output=True, text=True)
+def is_a_child(log):
+    return re.fullmatch(r"[0-9a-f-]{36}", log.parent.name)
+
+
+def passed(folder, files, *options):
+    report = folder / "report.json"
+    check = [*KIT, "check", "--complete", "--json", report, *options, *files]
+    done = subprocess.run(check, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return {each["id"] for each in json.loads(report.read_text())["requirements"] if each["status"] == "pass"}
 
@@ -74,5 +79,9 @@ def test_no_must_fails_with_every_tool_in_play(tmp_path, release, profile):
         use_every_tool(runtime, profile)
     (tmp_path / "stdout.jsonl").write_bytes(b"".join(runtime.stdout))
     for name in ("traffic.rec", "stdout.jsonl"):
-        for options in ([], ["--revision", releases.REVISION_OF[release]]):
-            assert passed(tmp_path / name, *options) >= ({"tool.one-result"} if is_minimal else MUST_BE_SEEN)
+        for options in ([], ["--closed", "--revision", releases.REVISION_OF[release]]):
+            assert passed(tmp_path, [name], *options) >= ({"tool.one-result"} if is_minimal else MUST_BE_SEEN)
+    logs = [log for log in tmp_path.glob("**/sessions/*/*/session*.jsonl*") if not is_a_child(log)]
+    assert passed(tmp_path, logs, "--revision", releases.REVISION_OF[release]) >= {"tool.one-result"}
+    checked = json.loads((tmp_path / "report.json").read_text())["scenarios"]
+    assert len(checked) == len(list(tmp_path.glob("**/sessions/*/*/session*.jsonl*")))

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from dsh_tck.snapshot.changes import Change
 from dsh_tck.snapshot.scenarios import BUILT_IN
+from dsh_tck.snapshot.trace import Trace
 from tests.snapshots.support import CHILDREN, REFERENCE, proxy, snapshot
 
 VERSION_1 = Path(__file__).with_name("version-1")
@@ -59,6 +61,33 @@ def test_another_revision_is_summed_up_before_the_diffs(small):
         "appeared   system/message (in plain-turn, child)",
         "vanished   assistant/chunk (in plain-turn, child)",
     ]
+
+
+def test_each_change_is_shown_once_however_many_snapshots_share_it(folder):
+    run = snapshot(folder, command=[*REFERENCE, "--revision", "0.1.5"])
+    assert f"appeared   system/message (in all {len(BUILT_IN)} snapshots)" in run.stdout
+    assert run.stdout.count("+  system/message") <= 2
+    assert run.stdout.count("\n") < 60
+
+
+def test_an_event_that_is_there_fewer_times_has_vanished():
+    lines = ("session 1", "  turn/end 1 completed", "  job/done", "  turn/end 2 error AUTH", "  job/done")
+    fewer = Change(Trace("0.1.0", lines), Trace("0.1.0", lines[:-1]))
+    assert list(fewer.differences) == [("vanished", "job/done", "")]
+    other = Change(fewer.old, Trace("0.1.0", tuple(line.replace("AUTH", "QUOTA") for line in lines)))
+    assert list(other.differences) == [("changed", "turn/end", "AUTH -> QUOTA")]
+
+
+def test_a_keyword_leaves_the_other_snapshots_alone(folder):
+    before, newer = contents(folder), [*REFERENCE, "--revision", "0.1.5"]
+    assert snapshot(folder, "-k", "child").stdout == "SAME on revision 0.1.0: 1 unchanged.\n"
+    assert snapshot(folder, "-k", "two-t", "--update", command=newer).returncode == 0
+    after = contents(folder)
+    assert {name for name in before if before[name] != after[name]} == {
+        "two-turns.trace",
+        "two-tool-calls.trace",
+    }
+    assert "-k nothing matches no scenario" in snapshot(folder, "-k", "nothing").stderr
 
 
 def test_a_missing_snapshot_is_red_and_is_not_written(tmp_path):

@@ -34,7 +34,7 @@ def test_official_frames_are_valid_and_fully_declared(spec):
 def test_every_core_event_and_notification_was_seen_on_an_official_release(spec):
     routes = {route(frame) for frame in official_frames(spec.revision) if "method" in frame}
     assert spec.notifications == {method for method, _ in routes}
-    assert spec.events <= {event_type for _, event_type in routes}
+    assert spec.events - spec.optional_events <= {event_type for _, event_type in routes}
 
 
 def test_every_method_has_a_result(spec):
