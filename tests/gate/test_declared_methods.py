@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import dsh_spec
-from tests.kit import REFERENCE, run_kit
+from tests.kit import run_kit
 
 SERVER = """
 from dsh_reference import cli, params, server
@@ -80,9 +80,8 @@ def test_each_method_gets_its_status(verdict, method):
 
 
 def test_events_that_never_came_are_listed(verdict):
-    assert verdict.report["unseen_events"] == []
-    alone = run_kit("--revision", "0.2.1", "-kpreflight", command=[*REFERENCE, "--revision", "0.2.1"])
-    assert alone.report["unseen_events"] == ["assistant/attempt", "working-directory/change"]
+    assert verdict.report["unseen_events"] == ["tool/call", "tool/result"]
+    assert "In the spec, but never seen: tool/call, tool/result" in verdict.output
 
 
 def test_pytest_has_the_folders_scenarios_too(folder):

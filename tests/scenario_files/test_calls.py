@@ -13,6 +13,7 @@ RESUME = "{call: session/resume, params: {sessionId: main}}"
 TURN, HELD = "{prompt: A, replies: [a], answer: a}", "{prompt: B, replies: [{text: b, hold: g}]}"
 COMMAND = "{prompt: C, replies: [calls: [{shell: echo ran | tr a u, prints: run}], c]}"
 GET = "call: session/working-directory/get, params: {sessionId: main}"
+NO = "{code: 1, message: Never.}"
 FILES = {
     "any-result": (f"[{{{GET}}}]", []),
     "wrong-result": (f"[{{{GET}, result: {{cwd: /nowhere}}}}]", ["scenario.response"]),
@@ -25,7 +26,7 @@ FILES = {
     "unanswered": (f"[{ASK}, {COMMAND}]", ["scenario.answer"]),
     "not-asked": (f"[{{when_asked: approval/request}}, {TURN}]", ["scenario.asked"]),
     "asked-otherwise": (
-        f"[{ASK}, {{when_asked: approval/request, params: {{tool: x}}, result: {{approved: true}}}}, {COMMAND}]",
+        f"[{ASK}, {{when_asked: approval/request, params: {{tool: x}}, error: {NO}}}, {COMMAND}]",
         ["scenario.answer", "scenario.asked"],
     ),
     "clean": (

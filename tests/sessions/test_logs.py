@@ -23,16 +23,14 @@ def check(path, cwd, *options):
 def test_a_log_of_the_reference_is_judged_with_its_child_and_only_on_events(stored, tmp_path):
     report, status = check(stored[1], tmp_path, "--complete", "--closed", "--strict")
     assert (report["holds"], len(report["scenarios"])) == (True, 2)
-    assert {status[name] for name in ("turn.closed", "tool.one-result", "prompt.fifo")} == {"pass"}
+    assert {status[name] for name in ("turn.closed", "tool.one-result", "prompt.claim")} == {"pass"}
     assert {status[name] for name in ("status.alternates", "framing.stdout-json", "rpc.envelope")} == {
         "untested"
     }
 
 
-@pytest.mark.parametrize(
-    "log", Path(__file__).parents[1].glob("reference/version-1/*.jsonl"), ids=lambda p: p.name
-)
-def test_a_log_of_version_1_is_read(log, tmp_path):
+def test_a_log_of_version_1_is_read(tmp_path):
+    [log] = Path(__file__).parents[1].glob("reference/logs-version-1/*.jsonl")
     assert check(log, tmp_path)[0]["holds"]
 
 

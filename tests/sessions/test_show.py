@@ -16,47 +16,45 @@ from tests.recordings import lines
 from tests.sessions.logs import events, write_log
 from tests.sessions.support import SECRET, kit
 
-STORY = [
-    "session main",
-    "turn 1",
-    "user Make the file. The key is ***.",
-    "thinks I should.",
-    "assistant Making it.",
-    "calls bash",
-    "result made",
-    "retries SERVER 503:",
-    "assistant It is there.",
-    "ended completed",
-    "turn 2",
-    "user Ask a helper.",
-    "calls subagent",
-    "session",
-    "turn 1",
-    "user Check the figures.",
-    "assistant They add up.",
-    "ended completed",
-    "result They add up.",
-    "assistant Delegated.",
-    "ended completed",
-    "turn 3",
-    "user Be slow.",
-    "queued Be long.",
-    "assistant First.",
-    "ended completed",
-    "turn 4",
-    "user Be long.",
-    "assistant Cut o",
-    "ended max-tokens",
-    "turn 5",
-    "user Break off.",
-    "broken off Doomed words",
-    "error STREAM_CLOSED:",
-    "ended error",
-    "turn 6",
-    "user Run dry.",
-    "error QUOTA 402:",
-    "ended error",
-]
+STORY = """session main
+turn 1
+user Make the file. The key is ***.
+thinks I should.
+assistant Making it.
+calls bash
+result made
+retries SERVER 503:
+assistant It is there.
+ended completed
+turn 2
+user Ask a helper.
+calls subagent
+session
+turn 1
+user Check the figures.
+assistant They add up.
+ended completed
+result They add up.
+assistant Delegated.
+ended completed
+turn 3
+user Be slow.
+queued Be long.
+assistant First.
+ended completed
+turn 4
+user Be long.
+assistant Cut o
+ended max-tokens
+turn 5
+user Break off.
+broken off Doomed words
+error STREAM_CLOSED:
+ended error
+turn 6
+user Run dry.
+error QUOTA 402:
+ended error"""
 
 
 def shown(*arguments, cwd):
@@ -70,7 +68,8 @@ def test_each_kind_of_file_tells_the_same_story(stored, tmp_path, kind):
     frames = (line.split(" ", 2)[2] for line in stored[0].read_text().splitlines(True) if line[0] == "<")
     (tmp_path / "capture").write_text("".join(frames))
     told = shown({"recording": stored[0], "capture": "capture", "log": stored[1]}[kind], cwd=tmp_path)
-    assert [line[: len(start)] for line, start in zip(told, STORY, strict=False)] == STORY
+    story = STORY.split("\n")
+    assert [line[: len(start)] for line, start in zip(told, story, strict=False)] == story
     assert told[-1] == "Revision 0.1.0: 2 sessions, 7 turns (3 not completed), 0 findings."
 
 

@@ -1,13 +1,13 @@
 """Judges a session log. It holds the events of one session, and no status, response or notification."""
 
 from dsh_spec import Spec
-from dsh_tck.core.errors import UsageError
 from dsh_tck.core.wire import Frame, member
 from dsh_tck.judge.rules.process import Subject
 from dsh_tck.judge.rules.session import SessionRules
 from dsh_tck.recording.long_rules import LongRules
 from dsh_tck.recording.open_ends import judge_open_turns
 from dsh_tck.recording.session_log import as_sent
+from dsh_tck.recording.source import damaged_log
 
 NOT_IN_A_LOG = (
     *("framing.", "rpc.", "status.", "initialize.", "subagent.", "shutdown.", "exit."),
@@ -25,7 +25,7 @@ class LogRules(LongRules):
         self._own.status("running")
 
     def _damaged_line(self, text: str, actual: str) -> Subject:
-        raise UsageError(f"{self._name}:{self.ledger.at}: the session log is damaged: the line is not JSON")
+        raise damaged_log(self._name, self.ledger.at)
 
     def _notification(self, frame: Frame, method: str) -> SessionRules | None:
         params = frame["params"]

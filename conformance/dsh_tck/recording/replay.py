@@ -21,6 +21,7 @@ REQUIREMENT_OF_ACTION = {
     b"SIGTERM": "exit.on-sigterm",
     b"SIGINT": "exit.on-sigint",
 }
+TORN = "ends in the middle of a line, which is not judged"
 PAUSE_SECONDS = 1
 """Under `--complete`, a client that pauses this long has given the server time to answer."""
 
@@ -147,18 +148,11 @@ class _Recording:
 
 
 def _replay_log(source: Source, rules: LogRules, complete: bool) -> Replay:
-    gaps = []
-    for first, lines, unended in source.batches():
-        if unended and wire.parse_or_none(unended) is None:  # a kill may tear the last line
-            gaps.append("ends in the middle of a line, which is not judged")
-        elif unended:
-            lines.append(unended)
-        for at, line in enumerate(lines, first):
-            if line:
-                rules.ledger.at = at - 1
-                rules.feed("stdout", line)
+    for at, line in source.numbered_lines():
+        rules.ledger.at = at - 1
+        rules.feed("stdout", line)
     rules.finish_log(complete=complete)
-    return Replay(rules, gaps)
+    return Replay(rules, [TORN] if source.is_torn else [])
 
 
 def _replay_capture(source: Source, spec: Spec, complete: bool) -> Replay:
@@ -173,7 +167,7 @@ def _replay_capture(source: Source, spec: Spec, complete: bool) -> Replay:
         if unended and (complete or is_no_frame(unended) or wire.parse_or_none(unended) is not None):
             lines.append(unended)
         elif unended.strip():
-            gaps.append("ends in the middle of a line, which is not judged")
+            gaps.append(TORN)
         for line in lines:
             if line and not line.isspace():
                 feed("stdout", line)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
-from dsh_tck.core import transcript_file
+from dsh_tck.core import transcript_file, wire
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.lines import Channel, Line
 from dsh_tck.core.wire import MAX_LINE_BYTES
@@ -36,6 +36,10 @@ def _too_long(name: str, number: int) -> UsageError:
     return UsageError(f"{name}:{number}: the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
 
 
+def damaged_log(name: str, number: int) -> UsageError:
+    return UsageError(f"{name}:{number}: the session log is damaged: the line is not JSON")
+
+
 def _blocks(name: str, file: IO[bytes]) -> Iterator[bytes]:
     """Each ends with a line feed, except perhaps the last."""
     lines = 0
@@ -56,6 +60,8 @@ class Source:
 
     def __init__(self, name: str, file: IO[bytes]) -> None:
         self.name, self._file = name, file
+        self.is_torn = False
+        """Known once `numbered_lines` has come to the end."""
         file.seek(0)
         head = file.read(_HEAD_BYTES)
         self._start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
@@ -108,10 +114,13 @@ class Source:
             number += len(lines)
 
     def numbered_lines(self) -> Iterator[tuple[int, bytes]]:
-        """Less the blank ones, and a recording's torn end."""
+        """Less the blank ones, and a last one that is torn."""
         for first, lines, unended in self.batches():
-            every = lines if self.is_recording else [*lines, unended]
-            yield from ((at, line) for at, line in enumerate(every, first) if line and not line.isspace())
+            if unended and not self.is_recording and wire.parse_or_none(unended) is not None:
+                lines.append(unended)
+            elif unended.strip():
+                self.is_torn = True
+            yield from ((at, line) for at, line in enumerate(lines, first) if line and not line.isspace())
 
     def entry(self, number: int, line: bytes) -> tuple[float, Line]:
         """With its time."""

@@ -10,7 +10,8 @@ from dsh_tck.scenario_file.expectations import Expectations
 from dsh_tck.scenario_file.outline import Outline
 from dsh_tck.scenario_file.patterns import includes
 from dsh_tck.scenario_file.requirements import ASKED, RESPONSE
-from dsh_tck.scenarios.declared import PREFIX, added_methods
+from dsh_tck.scenarios.declared import added_methods
+from dsh_tck.scenarios.registry import OF_A_METHOD
 
 
 @dataclass
@@ -64,7 +65,7 @@ class Calls:
         if call.accepted and call.method == "session/resume":
             self.resumed.add(call.session)
         if call.accepted and call.method in added_methods(self._server.spec):
-            exercised(PREFIX + call.method)
+            exercised(OF_A_METHOD + call.method)
 
     def prepare_answer(self, index: int) -> None:
         step = self._outline.steps[index]

@@ -12,10 +12,9 @@ from dsh_tck.drive.requests import UNKNOWN_METHOD
 from dsh_tck.drive.server import Server
 from dsh_tck.judge.rules.rpc import Call
 from dsh_tck.scenarios.malformed import malformed_params
-from dsh_tck.scenarios.registry import Scenario
+from dsh_tck.scenarios.registry import OF_A_METHOD, Scenario
 from dsh_tck.scenarios.verifiers import expect_refused
 
-PREFIX = "method."
 METHOD_NOT_FOUND = -32601
 
 
@@ -28,7 +27,7 @@ def added_methods(spec: Spec) -> list[str]:
 
 def requirement_of(method: str, spec: Spec) -> Requirement:
     return Requirement(
-        PREFIX + method,
+        OF_A_METHOD + method,
         "MUST",
         "wrong",
         "method",
@@ -46,14 +45,14 @@ def scenarios_of(spec: Spec, called_by_files: Collection[str] = ()) -> Iterator[
     for method in added_methods(spec):
         body = partial(_exercise, method=method, is_called_by_a_file=method in called_by_files)
         summary = f"Calls {method} with the examples of its schema, and with params that it rejects."
-        yield Scenario(PREFIX + method, summary, ("rpc.stays-alive", PREFIX + method), body)
+        yield Scenario(OF_A_METHOD + method, summary, (OF_A_METHOD + method,), body)
 
 
 async def _exercise(server: Server, *, method: str, is_called_by_a_file: bool) -> None:
-    spec, requirement, file = server.spec, PREFIX + method, f"schemas/params/{method}.json"
+    spec, requirement, file = server.spec, OF_A_METHOD + method, f"schemas/params/{method}.json"
     schema = spec.schema(f"params/{method}")
     examples = [e for e in schema.get("examples") or [{}] if not spec.violations(f"params/{method}", e)]
-    server.stimulus(requirement)
+    server.stimulus(requirement, excuse=requirement)  # so it answers for a result that does not fit
     calls = [await _call_with_its_session(server, method, example) for example in examples]
     probe = calls[0] if calls else await server.call(method, {}, malformed=True)
     if await _is_unknown(server, probe):
@@ -100,4 +99,4 @@ async def _expect_refusals(server: Server, valid: Call, invalid_examples: Collec
     for params in (*invalid_examples, *(case.params for case in derived)):
         if isinstance(params, dict) and spec.violations(f"params/{method}", params):
             call = await server.call(method, params, malformed=True)
-            expect_refused(PREFIX + method, call, f"{method} with {show(params, 120)}")
+            expect_refused(OF_A_METHOD + method, call, f"{method} with {show(params, 120)}")

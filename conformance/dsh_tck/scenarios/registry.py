@@ -11,6 +11,8 @@ from dsh_tck.judge.outcome import Outcome, Status
 Process = Literal["shared", "exclusive", "uninitialized", "unstarted", "headless"]
 LAST = -1
 """As `seconds`: it starts when the machine is least busy."""
+OF_A_METHOD = "method."
+"""Starts the id of the requirement, and of the scenario, for a method that a spec folder adds."""
 Body = TypeVar("Body", bound=Callable[..., Awaitable[None]])
 
 
@@ -41,7 +43,9 @@ class Scenario:
         return Outcome(self.id, self.summary, self.requirements, status, reason)
 
     def applies_to(self, spec: Spec) -> bool:
-        return all(requirement in spec.requirements for requirement in self.requirements[:1])
+        return all(
+            name in spec.requirements or name.startswith(OF_A_METHOD) for name in self.requirements[:1]
+        )
 
     def needs_free_shell(self, spec: Spec) -> bool:
         return self.unconfined and "shell" in self.capabilities(spec)

@@ -11,7 +11,7 @@ from dsh_tck.core.lines import Line, describe_exit
 from dsh_tck.core.wire import Frame, Json, member, show, string, whole
 from dsh_tck.recording.files import Files
 from dsh_tck.recording.session_log import as_sent
-from dsh_tck.recording.source import UNKNOWN_FORMAT, Source
+from dsh_tck.recording.source import UNKNOWN_FORMAT, Source, damaged_log
 from dsh_tck.sessions.conversation import Conversation, Remark, Session
 from dsh_tck.sessions.events import SessionBuilder, describe_failure
 
@@ -71,8 +71,8 @@ class _Reader:
                 self._finding(due.pop(), source)
             if _CHUNK.search(line, 0, _HEAD_BYTES):
                 self._chunk(line)
-            else:
-                self._entry(source.entry(at, line)[1])
+            elif not self._entry(source.entry(at, line)[1]) and source.log is not None:
+                raise damaged_log(source.name, at)
         for finding in reversed(due):
             self._finding(finding, source)
 
@@ -111,13 +111,17 @@ class _Reader:
         heading = f"{finding.requirement}{cause} ({source.name}:{finding.at})"
         self._remark(session, finding.level, f"{heading}\nexpected {finding.expected}\ngot {finding.actual}")
 
-    def _entry(self, line: Line) -> None:
+    def _entry(self, line: Line) -> bool:
+        """Whether it could be read."""
         if line.channel == "action":
             self._remark(None, "client", line.data.decode(errors="replace"))
         elif line.channel == "exit":
             self._remark(None, "server", describe_exit(int(line.data)))
         elif type(frame := wire.parse_or_none(line.data)) is dict:
             (self._request if line.channel == "stdin" else self._frame)(frame)
+        else:
+            return False
+        return True
 
     def _request(self, frame: Frame) -> None:
         if method := string(frame.get("method")):
