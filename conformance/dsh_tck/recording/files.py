@@ -9,7 +9,7 @@ import dsh_spec
 from dsh_spec import Spec
 from dsh_tck.core.errors import UsageError
 from dsh_tck.judge.detection import Detection, Evidence, detect
-from dsh_tck.recording.children import Log, descendants
+from dsh_tck.recording.children import Log, Relatives
 from dsh_tck.recording.source import Source, open_source
 from dsh_tck.recording.survey import survey
 
@@ -21,12 +21,12 @@ class Files:
         """By the name of each file; for a child's log, the id of its parent."""
         self.evidence: dict[str, list[Evidence]] = {}
         self.is_transcript = self.has_recording = self.has_capture = False
-        real_paths = set(map(os.path.realpath, names))
+        real_paths, relatives = set(map(os.path.realpath, names)), Relatives()
         for name in list(self.parents):
             with self.open(name) as source:
                 self._survey(source)
             header = None if name in read_once else source.log
-            for path, parent in descendants(Log(Path(name), header)) if header else ():
+            for path, parent in relatives.descendants(Log(Path(name), header)) if header else ():
                 if (real_path := os.path.realpath(path)) not in real_paths:
                     real_paths.add(real_path)
                     self.parents[str(path) if os.path.isabs(name) else os.path.relpath(path)] = parent
