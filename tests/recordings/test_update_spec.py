@@ -100,6 +100,12 @@ def test_hand_edits_stay_and_copies_follow(tck, folder):
     assert "edited by hand" in tck("export", "0.1.0", "spec")[1]
 
 
+def test_a_member_that_the_client_sent_is_not_the_servers(tck, folder):
+    recording = b"".join(recording_lines(session_traffic("a"))).replace(b'"Prompt 1"', b'"Prompt 1","hint":1')
+    assert tck("check", "--closed", "-", stdin=recording)[0] == 0
+    assert "has gained nothing" in tck("check", "--spec", "spec", "--update-spec", "-", stdin=recording)[1]
+
+
 def test_it_needs_a_folder(tck):
     code, output = tck("check", "--update-spec", "-", stdin=traffic())
     assert (code, "--update-spec needs --spec DIR" in output) == (2, True)

@@ -126,10 +126,10 @@ def test_sessions_that_are_each_others_parent_end():
 def test_the_gist_of_a_change():
     old = Trace("1", ("session 1", "  gone", "  a", "  b", "  c", "  end ok"))
     new = Trace("2", ("session 1", "  b", "  c", "  a", "  fresh", "  end error"))
-    assert Change(old, new).gist() == {
-        ("revision", "1 -> 2"),
-        ("vanished", "gone"),
-        ("appeared", "fresh"),
-        ("moved", "a"),
-        ("changed", "end"),
+    assert Change(old, new).differences.keys() == {
+        ("revision", "1 -> 2", ""),
+        ("vanished", "gone", ""),
+        ("appeared", "fresh", ""),
+        ("moved", "a", ""),
+        ("changed", "end", "ok -> error"),
     }

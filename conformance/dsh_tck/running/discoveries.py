@@ -25,23 +25,22 @@ class Discoveries:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self._samples: dict[str, dict[str, Json]] = defaultdict(dict)
+        self._prompts = Shapes(spec, Ledger())
         self._words: set[str] = set()
         """Of what users, models and tools have said. A member that is named by one may be a map's key."""
 
     def add(self, happenings: Iterable[object]) -> None:
         """Takes the lines of one process after another, among other entries."""
         asked: dict[str, Json] = {}
-        misused = set()
         for line in (what for what in happenings if isinstance(what, Line)):
             if type(frame := wire.parse_or_none(line.data)) is not dict:
                 continue
             method, params = string(frame.get("method")), frame.get("params")
-            session = string(member(params, "sessionId"))
             if line.channel == "stdin" and method:
                 asked[show(frame.get("id"))] = method
-                if method == "session/prompt" and self._spec.violations(f"params/{method}", params):
-                    misused.add(session)
-            elif line.channel != "stdout" or (session is not None and session in misused):
+                if method == "session/prompt":
+                    self._prompts.prompt(params)
+            elif line.channel != "stdout":
                 continue
             elif method is None:
                 self._add_response(asked.pop(show(frame.get("id")), None), frame)
@@ -83,7 +82,7 @@ class Discoveries:
     def write(self, masker: Masker) -> tuple[list[str], set[str]]:
         """Returns the schemas that have changed, and what is still not declared."""
         assert self._spec.folder is not None
-        private = self._words - _names_in(self._spec)
+        private = (self._words - _names_in(self._spec)) | self._prompts.clients_own
         samples = {name: list(found.values()) for name, found in self._samples.items()}
         changed = update_folder(self._spec.folder, samples, lambda n: n in private or masker.text(n) != n)
         shapes = Shapes(dsh_spec.load(self._spec.folder), Ledger())

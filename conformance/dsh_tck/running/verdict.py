@@ -116,9 +116,9 @@ def with_updated_spec(setup: Setup, results: Results) -> Results:
         )
     changed, left = results.discoveries.write(setup.target.masker)
     notes = [f"Updated {folder}: {listed(changed)}." if changed else f"{folder} has gained nothing."]
-    if left:
-        notes.append("A name that may be private, or cannot be a file's, is not written. Declare it by hand.")
     outcomes = [replace(outcome, undeclared=outcome.undeclared & left) for outcome in results.outcomes]
+    if any(outcome.undeclared for outcome in outcomes):
+        notes.append("A name that may be private, or cannot be a file's, is not written. Declare it by hand.")
     return replace(results, outcomes=outcomes, notes=[*results.notes, *notes])
 
 

@@ -23,9 +23,7 @@ class Rules:
     def __init__(self, spec: Spec, *, sees_client: bool = True, keep_turns: bool = False) -> None:
         self.spec, self._sees_client, self._keep_turns = spec, sees_client, keep_turns
         self.ledger = Ledger()
-        self.misused: set[str | None] = set()
-        """Sessions that took a malformed prompt from the client. None for one with no usable id."""
-        self.shapes = Shapes(spec, self.ledger, self.misused)
+        self.shapes = Shapes(spec, self.ledger)
         self.calls = Calls(self.ledger)
         self.family = Family(self.ledger)
         self.sessions: dict[str, SessionRules] = {}
@@ -35,6 +33,8 @@ class Rules:
         self.handshake: Call | None = None
         """The first `initialize` that succeeded."""
         self.echoes_stdin = False
+        self.misused: set[str | None] = set()
+        """Sessions that took a malformed prompt from the client. None for one with no usable id."""
         self._last_frame: Frame | None = None
         self._last_was_damaged = False
         self.exit_code: int | None = None
@@ -80,6 +80,8 @@ class Rules:
                 self.calls.note_client_fault(
                     self.ledger.at, "names a session in a line that is no valid request"
                 )
+        if call is not None and call.method == "session/prompt":
+            self.shapes.prompt(call.params)
         if call is not None and call.method == "shutdown":
             self._shutdown, self.ledger.closing = self._shutdown or call, True
         elif call is not None and call.session is not None:

@@ -1,8 +1,9 @@
 """Holds frames against the schemas, and notes what the schemas do not declare."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 
 from dsh_spec import Spec, Violation
+from dsh_spec.declared import paths_of
 from dsh_tck.core.wire import Frame, Json, clip, member, whole
 from dsh_tck.judge.rules.ledger import Ledger
 
@@ -16,6 +17,7 @@ REQUIREMENT_OF_NOTIFICATION = {
 }
 METHOD_OF_MEMBER = {"serverInfo": "initialize", "messageId": "session/prompt"}
 """Tells a result by itself, where its request is not seen."""
+_PROMPT = "params/session/prompt"
 _KIND_OF_FAMILY = {"event": "event", "notification": "notification", "server-params": "server request"}
 # A wrong count is for the rule that counts to report, although the schema sees it too.
 COUNTERS = {("event", "seq"), ("data", "turn"), ("data", "step")}
@@ -26,14 +28,15 @@ def _pointer(path: Iterable[str | int]) -> str:
 
 
 class Shapes:
-    def __init__(self, spec: Spec, ledger: Ledger, misused: Container[str | None] = ()) -> None:
-        """A session that is `misused` may show a malformed prompt, with the client's members."""
-        self._spec, self._misused = spec, misused
+    def __init__(self, spec: Spec, ledger: Ledger) -> None:
+        self._spec = spec
         self._ledger = ledger
         self._quick: dict[tuple[str, str | None], Callable[[object], bool]] = {}
         self.undeclared: set[str] = set()
         self.events: set[str] = set()
         """The declared types that have come."""
+        self.clients_own: set[str] = set()
+        """Names of undeclared members and types in prompts, which events may show as they came."""
 
     def notification(self, frame: Frame, method: str, event_type: str | None, session: str | None) -> None:
         quick = self._quick.get((method, event_type))
@@ -65,6 +68,11 @@ class Shapes:
         if event_type is not None:
             self._hold("event.shape", f"event/{event_type}", member(params, "event"), event_type, session)
 
+    def prompt(self, params: Json) -> None:
+        if len(self.clients_own) < MAX_UNDECLARED and not self._spec.closed_check(_PROMPT)(params):
+            parts = self._spec.undeclared_parts(_PROMPT, params)
+            self.clients_own.update(part.name for part in parts if part.path.startswith("contentBlocks"))
+
     def request(self, frame: Frame) -> None:
         method, params = frame["method"], frame.get("params", {})
         self._hold("rpc.envelope", "jsonrpc/request", frame, "a request", None)
@@ -84,8 +92,7 @@ class Shapes:
         self._ledger.exercised.add(requirement)
         if self._spec.closed_check(schema)(value):
             return
-        if session is None or session not in self._misused:
-            self.note_undeclared(schema, value)
+        self.note_undeclared(schema, value)
         if self._ledger.has(session, requirement):
             return  # explaining is slow, and a flood of bad frames has one cause
         faults = [v for v in self._spec.violations(schema, value) if not self._is_miscount(v, value)]
@@ -103,7 +110,8 @@ class Shapes:
         family, _, name = schema.partition("/")
         if schema not in self._spec.documents and family in _KIND_OF_FAMILY:
             self._note(_KIND_OF_FAMILY[family], [name])
-        self._note("member", (f"{schema}: {path}" for path in self._spec.undeclared(schema, value)))
+        parts = (p for p in self._spec.undeclared_parts(schema, value) if p.name not in self.clients_own)
+        self._note("member", (f"{schema}: {path}" for path in paths_of(parts)))
 
     def _note(self, kind: str, names: Iterable[str]) -> None:
         for name in names:
