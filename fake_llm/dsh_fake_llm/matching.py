@@ -76,10 +76,14 @@ class Prompts:
     def __init__(self) -> None:
         self._by_marker: dict[str, Script] = {}
         self._by_text: dict[str, list[Script]] = {}
+        self._first_of_joined: dict[str, str] = {}
+        """By the blocks of a prompt that has several, without white space."""
 
     def add(self, script: Script) -> None:
         if script.marker is None:
             self._by_text.setdefault(script.prompt, []).append(script)
+            if script.further_blocks:
+                self._first_of_joined[_squeezed(script.prompt, *script.further_blocks)] = script.prompt
         elif not _MARKER.fullmatch(script.marker):
             raise ValueError(f"{script.marker!r} was not made by new_marker()")
         elif self._by_marker.setdefault(script.marker, script) is not script:
@@ -108,7 +112,8 @@ class Prompts:
             yield Match(scripts, position, message.text)
             return
         for block in reversed(message.texts):
-            if scripts := self._by_text.get(block):
+            first = self._first_of_joined.get(_squeezed(block), block) if self._first_of_joined else block
+            if scripts := self._by_text.get(block) or self._by_text.get(first):
                 yield Match(scripts, position, block)
             for marker in dict.fromkeys(reversed(markers_in(block))):
                 if script := self._by_marker.get(marker):
@@ -120,6 +125,10 @@ class Prompts:
             longest = max(found, key=len)
             rival = next((prompt for prompt in found if prompt not in longest), None)
             yield Match(self._by_text[longest], position, block, rival)
+
+
+def _squeezed(*texts: str) -> str:
+    return "".join("".join(texts).split())
 
 
 def holds_words(block: str, prompt: str) -> bool:

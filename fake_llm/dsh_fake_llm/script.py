@@ -169,6 +169,8 @@ class Script:
     """
     is_partial: bool = False
     """The prompt may be any part of what the user says. Only a strict fake asks for more than that."""
+    further_blocks: Sequence[str] = ()
+    """Those that follow the prompt in its message. A server may join them to it."""
     exchanges: "list[Exchange]" = field(init=False, default_factory=list, repr=False)
     """Without side requests."""
     served: set[int] = field(init=False, default_factory=set, repr=False)

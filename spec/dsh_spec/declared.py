@@ -72,7 +72,7 @@ def _search(schemas: list[Any], value: object, path: str, defs: Schema, depth: i
             yield Undeclared(f"{prefix}type={kind[:_MAX_NAME]}", kind, value, open_set=open_set)
         return
     tables = [node["properties"] for node in nodes if "properties" in node]
-    if not tables:
+    if not tables or any(_is_for_another_type(table, value) for table in tables):
         return
     is_open = any(_COVER_FURTHER_MEMBERS & node.keys() for node in nodes)
     for name, member in value.items():
@@ -80,6 +80,12 @@ def _search(schemas: list[Any], value: object, path: str, defs: Schema, depth: i
             yield from _search(member_schemas, member, prefix + name, defs, depth + 1)
         elif not is_open and name not in _declared_in_branches(nodes, value, defs):
             yield Undeclared(prefix + name[:_MAX_NAME], name, member, tables[0])
+
+
+def _is_for_another_type(table: Schema, value: dict[str, Any]) -> bool:
+    """The value is then invalid, and its members say nothing about this schema."""
+    demanded = constraints(table.get("type", True)).get("const")
+    return demanded is not None and isinstance(value.get("type"), str) and value["type"] != demanded
 
 
 def _always_applied(schema: Any, value: object, defs: Schema) -> Iterator[Schema]:

@@ -74,7 +74,8 @@ def write_changes(spec: Spec) -> list[str]:
                 content = {key: value for key, value in document.items() if key != "$defs"}
                 if definitions := fresh | document.get("$defs", {}):
                     content["$defs"] = definitions
-                replacement.write(path, json.dumps(content, indent=2) + "\n")
+                text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+                replacement.write(path, text.encode(errors="backslashreplace").decode())
             if is_changed:
                 changed.append(name)
     return sorted(changed)

@@ -16,7 +16,11 @@ from dsh_spec.keywords import DIALECT, Schema, rebuilt
 from dsh_spec.linking import OPEN_SETS
 from dsh_spec.spec import Spec
 
-_MEMBER_NAME = re.compile(r"[a-z_$][A-Za-z_$-]{0,39}\d{0,3}")
+_MEMBER_NAME = re.compile(r"(?!(.*\d){4})[a-z_$][\w$-]{0,39}", re.ASCII)
+_NAME_OF_A_MAP = re.compile(
+    r"(by|per)[A-Z_].*|.*(By|Per)[A-Z].*|.*([^su]s|[Mm]ap|[Ii]ndex|[Ee]nv|[Ii]nput|[Mm]etadata)"
+)
+"""Such as `byUser`, `labels` and `env`, whose keys are data."""
 _TYPE_NAME = re.compile(r"(?!.*\.patch$)(?=.{1,100}$)[A-Za-z$_][\w$@+.-]*(/[A-Za-z$_][\w$@+.-]*)*", re.ASCII)
 _MAX_DEPTH = 6
 _MAX_MEMBERS = 40
@@ -77,27 +81,29 @@ class _Inference:
                 tables[id(part.table)] = part.table
                 values[id(part.table), part.name].append(part.value)
         for (table, name), seen in values.items():
-            tables[table][name] = self._schema(seen)
+            tables[table][name] = self._schema(seen, name)
 
     def _may_be_written(self, name: str) -> bool:
         return _MEMBER_NAME.fullmatch(name) is not None and not self._is_private(name)
 
-    def _schema(self, values: Iterable[Any]) -> Schema:
+    def _schema(self, values: Iterable[Any], name: str = "") -> Schema:
         from genson import SchemaBuilder
 
         builder = SchemaBuilder(schema_uri=None)
         for value in values:
-            builder.add_object(self._without_private_names(value, 0))
+            builder.add_object(self._without_private_names(value, name, 0))
         schema: Schema = rebuilt(builder.to_schema(), _loosened)
         return schema
 
-    def _without_private_names(self, value: Any, depth: int) -> Any:
+    def _without_private_names(self, value: Any, own_name: str, depth: int) -> Any:
         if isinstance(value, list):
-            return [self._without_private_names(item, depth + 1) for item in value if depth < _MAX_DEPTH]
+            return [self._without_private_names(item, "", depth + 1) for item in value if depth < _MAX_DEPTH]
         if not isinstance(value, dict):
             return value
-        names = [name for name in value if depth < _MAX_DEPTH and self._may_be_written(name)]
-        kept = {name: self._without_private_names(value[name], depth + 1) for name in names}
+        if depth >= _MAX_DEPTH or _NAME_OF_A_MAP.fullmatch(own_name):
+            return {}
+        names = list(filter(self._may_be_written, value))
+        kept = {name: self._without_private_names(value[name], name, depth + 1) for name in names}
         return kept if len(kept) == len(value) else kept | {_WITHHELD: None}
 
 

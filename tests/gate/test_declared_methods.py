@@ -79,6 +79,11 @@ def test_each_method_gets_its_status(verdict, method):
     assert (result["status"], advice in result["reason"]) == (status, True), verdict.output
 
 
+def test_a_file_that_did_not_run_makes_up_for_nothing(folder):
+    alone = run_kit("--spec", folder, "-kmethod.by-a-file", command=[sys.executable, "-c", SERVER])
+    assert "method.by-a-file" in alone.with_status("skip")
+
+
 def test_events_that_never_came_are_listed(verdict):
     assert verdict.report["unseen_events"] == ["tool/call", "tool/result"]
     assert "In the spec, but never seen: tool/call, tool/result" in verdict.output

@@ -10,7 +10,7 @@ from tests.sessions.support import ANSWERS, OUTCOMES, kit, record_a_session
 pytestmark = pytest.mark.official
 
 
-@pytest.mark.parametrize("release", map(releases.param, ("0.1.1rc1", "0.1.2rc1", "0.1.5rc1", "0.2.1rc2")))
+@pytest.mark.parametrize("release", [*map(releases.param, ("0.1.1rc1", "0.1.2rc1", "0.1.5rc1", "0.2.1rc2"))])
 def test_a_session_replays_on_its_runtime_and_on_the_reference(tmp_path, release):
     command, files = releases.command(release), tmp_path / "files"
     files.mkdir()

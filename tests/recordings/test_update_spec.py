@@ -65,10 +65,19 @@ def test_what_was_found_is_declared_as_optional_with_its_types(tck, folder):
 def test_nothing_that_was_said_is_written(tck, folder):
     keyed = {"zanzibar": 1, "/home/ingrid/plan.txt": 1, SECRET: 1, "Ingrid": 1, "kept": SECRET}
     many = {f"key{'abcdefghij'[n // 10]}{n % 10}": 1 for n in range(60)}
-    assert update(tck, ("plan/saved", DATA | {"byName": keyed, "many": many}))[0] == 0
+    assert (
+        update(
+            tck, ("plan/saved", DATA | {"detail": keyed, "many": many, "labels": {"acme": 1}, "utf8Size": 1})
+        )[0]
+        == 0
+    )
     written = "".join(contents(folder).values())
-    private = ("zanzibar", "ngrid", SECRET, "Quarterly", "holiday", "Why?", "keya1")
-    assert ([word for word in private if word in written], '"kept"' in written) == ([], True)
+    private = ("zanzibar", "ngrid", SECRET, "Quarterly", "holiday", "Why?", "keya1", "acme")
+    assert ([word for word in private if word in written], '"kept"' in written, "utf8Size" in written) == (
+        [],
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,10 @@ FILES = {
         "expect: [{with_gaps: [{user/message: {content: [{text: 'A {marker}'}]}}]}]",
         [],
     ),
+    "blocks-after-a-failure": (
+        "[{prompt: A, replies: [fault: {code: 402}]}, {prompt: [B, C], replies: [b], answer: b}]",
+        [],
+    ),
     "exit-in-mid-turn": ("[{prompt: A, replies: [{text: a, hold: g}]}, reached: g, exit: shutdown]", []),
 }
 WRAPS_PROMPTS = """

@@ -55,6 +55,26 @@ def test_a_server_that_answers_otherwise_fails_the_file(stored, tmp_path):
     assert (done.returncode, "MUST scenario.answer" in done.stdout) == (1, True)
 
 
+def test_a_secret_is_masked_where_it_is_repeated(tmp_path):
+    command = calling("bash", command="true -u me:topsecret77 --token tok123456789")
+    with recorded(REFERENCE, tmp_path, "m") as runtime:
+        answer = Reply("Both hunter2hunter2 and topsecret77 work.")
+        Talk(runtime, "a").asks("Use DB_PASSWORD=hunter2hunter2 here.", command, answer)
+    said = kit("show", "traffic.rec", cwd=tmp_path).stdout
+    said += kit("import", "traffic.rec", "--keep-calls", "-o", "-", cwd=tmp_path).stdout
+    assert said.count("Both *** and *** work.") == 3
+    assert [secret for secret in ("hunter2", "topsecret", "tok123") if secret in said] == []
+
+
+def test_an_overflow_that_compaction_got_past_is_left_out(tmp_path):
+    records = events()
+    failure = {"code": "CONTEXT_WINDOW_EXCEEDED", "status": 400, "message": "The context length is exceeded."}
+    records[5]["data"]["chunk"] = {"type": "finish", "reason": {"kind": "error", "failure": failure}}
+    records[6] = records[4] | {"surfaceOp": {"op": "replace", "start": 0, "end": 4}}
+    scenario, said = imported(write_log(tmp_path, "s", records), tmp_path)
+    assert (scenario["steps"][0]["replies"], "a compaction" in said) == (["word word word "], True)
+
+
 def test_twin_prompts_deep_queues_and_odd_turns_replay(tmp_path):
     with recorded(REFERENCE, tmp_path, "m") as runtime:
         one, two, gates = Talk(runtime, "one"), Talk(runtime, "two"), [Gate(), Gate(), Gate()]

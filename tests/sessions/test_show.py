@@ -70,7 +70,7 @@ def test_each_kind_of_file_tells_the_same_story(stored, tmp_path, kind):
     told = shown({"recording": stored[0], "capture": "capture", "log": stored[1]}[kind], cwd=tmp_path)
     story = STORY.split("\n")
     assert [line[: len(start)] for line, start in zip(told, story, strict=False)] == story
-    assert told[-1] == "Revision 0.1.0: 2 sessions, 7 turns (3 not completed), 0 findings."
+    assert told[-1] == "Judged as revision 0.1.0: 2 sessions, 7 turns (3 not completed), 0 findings."
 
 
 def test_a_session_and_a_turn_can_be_chosen(stored, tmp_path):

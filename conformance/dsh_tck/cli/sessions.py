@@ -22,6 +22,7 @@ from dsh_tck.recording.check import findings_in
 from dsh_tck.recording.files import open_files
 from dsh_tck.recording.source import Source
 from dsh_tck.sessions.conversation import Conversation, Part
+from dsh_tck.sessions.masking import masker_for
 from dsh_tck.sessions.reading import read_conversation
 from dsh_tck.sessions.rows import Row, Rows
 from dsh_tck.sessions.showing import as_lines, as_page
@@ -50,7 +51,7 @@ def _summary(conversation: Conversation, revision: str, findings: Sequence[Findi
     outcomes = Counter(turn.outcome for session in sessions for turn in session.turns)
     turns = f"{counted(outcomes.total(), 'turn')} ({outcomes.total() - outcomes['completed']} not completed)"
     counts = [counted(len(sessions), "session"), turns, counted(len(findings), "finding")]
-    return f"Revision {revision}: {', '.join(counts)}."
+    return f"Judged as revision {revision}: {', '.join(counts)}."
 
 
 @click.command("show")
@@ -73,7 +74,7 @@ def show_command(
             return found
 
         conversation = read_conversation(files, findings_of)
-    masker = setup.target.masker
+    masker = masker_for(conversation, setup.target.masker)
     rows: Iterator[Row] = Rows(masker, in_full=in_full).of(conversation, Part(session, turns))
     summary = _summary(conversation, spec.revision, findings)
     if html is not None:
@@ -103,12 +104,14 @@ def import_command(file: str, session: str | None, turns: range | None, keep_cal
     from dsh_tck.sessions.importing import import_conversation
     from dsh_tck.sessions.scenario_text import scenario_text
 
+    path = Path("/dev/stdout") if str(path) == "-" else path
     if not path.parent.is_dir():
         raise UsageError(f"-o {path}: there is no folder {path.parent}")
     outputs.check_output(path, outputs.IMPORTED_SCENARIO)
     masker = set_up(Options(no_baseline=True), starts_a_server=False).target.masker
     with open_files([file]) as files:
         conversation = read_conversation(files, lambda source: ())
+    masker = masker_for(conversation, masker)
     imported = import_conversation(conversation, Part(session, turns), masker, keeps_calls=keep_calls)
     text = scenario_text(imported, str(path))
     with outputs.open_output(path, outputs.IMPORTED_SCENARIO) as output:

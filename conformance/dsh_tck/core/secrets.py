@@ -18,6 +18,8 @@ from dsh_tck.core.wire import Json, parse_or_none
 
 DUMMY_KEY = "sk-dummy0key0of0the0conformance0kit"
 MASK, CUT = "***", "…"
+MAX_LEARNT = 200
+"""Each secret that is looked for costs a search of every text."""
 _SHORTEST = 4  # masking every "pw" would wreck a report, so a shorter secret is masked only after its name
 _WORD_LENGTH = 8
 _NO_SECRET = re.compile(
@@ -156,6 +158,15 @@ class Masker:
         """Leaves alone a secret that is part of this text, where a mask would give it away."""
         masker = self.sparing(public)
         masker._given = {known for known in self._given if "".join(known) not in public}
+        return masker
+
+    def knowing(self, texts: Iterable[str], commands: Iterable[str]) -> "Masker":
+        """Also masks, wherever it is repeated, a secret that these texts or shell commands give away."""
+        found = {_Known("", text[start:end]) for text in texts for start, end in evident(text)}
+        found.update(_Known(*pair) for command in commands for pair in configured(command))
+        private = sorted(known for known in found if not self._is_public(known.secret))[:MAX_LEARNT]
+        masker = copy.copy(self)
+        masker._inherited = self._inherited | _to_look_for(private, is_inherited=True)
         return masker
 
     def sparing(self, scripted: str) -> "Masker":

@@ -97,6 +97,7 @@ class Driver:
         for state in self.program.state.prompts[number:]:
             own = state.prompt
             script = Script(own.text, own.replies, own.marker, state.is_delegated, own.is_numbered)
+            script.further_blocks = own.texts[1:]
             for hook in self.script_hooks:
                 hook(script, state)
             self.program.add_script(script, state.number)

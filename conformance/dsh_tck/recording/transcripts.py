@@ -46,7 +46,7 @@ def _judged(
     while isinstance(part := next(parts), Transcript):
         (controls if part.is_control else reported).extend(judge_transcript(part.entries, spec, masker))
         if discoveries is not None:
-            discoveries.add(entry.what for entry in part.entries)
+            discoveries.add_transcript(part.entries)
     if not reported:
         raise UsageError(f"{name} has nothing to judge: it holds no scenario that was played")
     listed = {name: replace(Outcome(name, *rest), repeat=repeat) for name, *rest, repeat in part.scenarios}

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import dsh_spec
 from dsh_spec import Spec
@@ -11,6 +11,7 @@ from dsh_spec.keywords import walk
 from dsh_tck.core import wire
 from dsh_tck.core.lines import Line
 from dsh_tck.core.secrets import Masker, named_in_value
+from dsh_tck.core.transcript import Entry
 from dsh_tck.core.wire import Frame, Json, member, show, string
 from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.shapes import METHOD_OF_MEMBER, Shapes
@@ -29,10 +30,14 @@ class Discoveries:
         self._words: set[str] = set()
         """Of what users, models and tools have said. A member that is named by one may be a map's key."""
 
-    def add(self, happenings: Iterable[object]) -> None:
-        """Takes the lines of one process after another, among other entries."""
+    def add_transcript(self, entries: Sequence[Entry]) -> None:
+        """What the built-in scenarios say is no user's text."""
+        is_a_users = any(entry.scenario.startswith("file.") for entry in entries)
+        self.add((entry.what for entry in entries if isinstance(entry.what, Line)), is_a_users=is_a_users)
+
+    def add(self, lines: Iterable[Line], *, is_a_users: bool = True) -> None:
         asked: dict[str, Json] = {}
-        for line in (what for what in happenings if isinstance(what, Line)):
+        for line in lines:
             if type(frame := wire.parse_or_none(line.data)) is not dict:
                 continue
             method, params = string(frame.get("method")), frame.get("params")
@@ -49,6 +54,10 @@ class Discoveries:
                 self._add(f"server-params/{method}", params)
             else:
                 self._add_notification(method, params, frame)
+                if is_a_users and member(params, "event", "type") in _CONVERSATION:
+                    self._words.update(
+                        w for text in _said_in(member(params, "event")) for w in _WORD.findall(text)
+                    )
 
     def _add_response(self, method: Json, frame: Frame) -> None:
         result = frame.get("result")
@@ -61,8 +70,6 @@ class Discoveries:
     def _add_notification(self, method: str, params: Json, frame: Frame) -> None:
         event = member(params, "event") if method == "session.event" else None
         event_type = string(member(event, "type"))
-        if event_type in _CONVERSATION:
-            self._words.update(word for text in _said_in(event) for word in _WORD.findall(text))
         if event_type in self._spec.events and self._spec.closed_notification_check(method, event_type)(
             frame
         ):

@@ -149,7 +149,7 @@ class Runner:
         """Saves a finished transcript, if that was asked for."""
         self.check_machine(outcomes)
         if self._discoveries is not None:
-            self._discoveries.add(entry.what for entry in judge.entries)
+            self._discoveries.add_transcript(judge.entries)
         if self._transcripts is not None:
             transcript = transcript_file.Transcript(judge.entries, is_control)
             self.save(transcript_file.dump(transcript, self._transcript_masker))

@@ -15,6 +15,10 @@ from dsh_tck.verdict.baseline import with_baseline
 from dsh_tck.verdict.report import Report, masked
 from dsh_tck.verdict.statuses import requirement_results
 
+NOT_WRITTEN = (
+    "A name is not written if it is a word of the conversation, looks like data or a secret, or cannot be a"
+    " file's. Declare it by hand."
+)
 NO_PLAIN_TURN = "The plainest turn does not come to its end, so a gate would watch next to nothing."
 
 
@@ -118,7 +122,7 @@ def with_updated_spec(setup: Setup, results: Results) -> Results:
     notes = [f"Updated {folder}: {listed(changed)}." if changed else f"{folder} has gained nothing."]
     outcomes = [replace(outcome, undeclared=outcome.undeclared & left) for outcome in results.outcomes]
     if any(outcome.undeclared for outcome in outcomes):
-        notes.append("A name that may be private, or cannot be a file's, is not written. Declare it by hand.")
+        notes.append(NOT_WRITTEN)
     return replace(results, outcomes=outcomes, notes=[*results.notes, *notes])
 
 

@@ -1,13 +1,13 @@
 """A method that a spec folder adds has no scenario of its own, so its schemas' examples exercise it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import dsh_spec
 from dsh_fake_llm import Reply
 from dsh_spec import Requirement, Spec
 from dsh_tck.core.wire import Json, member, show, string
-from dsh_tck.drive.driver import Untested, expect_that
+from dsh_tck.drive.driver import Untested, exercised, expect_that
 from dsh_tck.drive.requests import UNKNOWN_METHOD
 from dsh_tck.drive.server import Server
 from dsh_tck.judge.rules.rpc import Call
@@ -49,10 +49,10 @@ def scenarios_of(spec: Spec, called_by_files: Collection[str] = ()) -> Iterator[
 
 
 async def _exercise(server: Server, *, method: str, is_called_by_a_file: bool) -> None:
-    spec, requirement, file = server.spec, OF_A_METHOD + method, f"schemas/params/{method}.json"
+    spec, requirement = server.spec, OF_A_METHOD + method
     schema = spec.schema(f"params/{method}")
     examples = [e for e in schema.get("examples") or [{}] if not spec.violations(f"params/{method}", e)]
-    server.stimulus(requirement, excuse=requirement)  # so it answers for a result that does not fit
+    server.stimulus(None, excuse=requirement)  # so it answers for a result that does not fit
     calls = [await _call_with_its_session(server, method, example) for example in examples]
     probe = calls[0] if calls else await server.call(method, {}, malformed=True)
     if await _is_unknown(server, probe):
@@ -64,14 +64,19 @@ async def _exercise(server: Server, *, method: str, is_called_by_a_file: bool) -
     await server.prove_alive()
     if f"result/{method}" not in spec.schema_names:
         raise Untested(f"its result has no schema; add schemas/result/{method}.json")
-    if is_called_by_a_file:
-        return
-    advice = f"add a scenario file with `call: {method}`, or valid `examples` to {file}"
-    if not examples:
-        raise Untested(f"the kit knows no params for {method}; {advice}")
-    if refused := next((call for call in calls if call.refused), None):
-        reason = f"its example {show(refused.params, 80)} gets the error {show(refused.error, 120)}"
-        raise Untested(f"{reason}; if it needs more than a session with one turn, {advice}")
+    if calls and all(call.accepted for call in calls):
+        exercised(requirement)
+    elif not is_called_by_a_file:
+        raise Untested(_why_untested(method, calls))
+
+
+def _why_untested(method: str, calls: Sequence[Call]) -> str:
+    advice = f"add a scenario file with `call: {method}`, or valid `examples` to schemas/params/{method}.json"
+    if not calls:
+        return f"the kit knows no params for {method}; {advice}"
+    refused = next(call for call in calls if call.refused)
+    reason = f"its example {show(refused.params, 80)} gets the error {show(refused.error, 120)}"
+    return f"{reason}; if it needs more than a session with one turn, {advice}"
 
 
 async def _call_with_its_session(server: Server, method: str, params: Json) -> Call:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dsh_tck.core.errors import UsageError
 from dsh_tck.core.text import listed
-from dsh_tck.core.wire import Json
+from dsh_tck.core.wire import Json, parse_or_none
 
 
 @dataclass(eq=False, slots=True)
@@ -35,6 +35,10 @@ class Call:
     arguments: str
     result: Result | None = None
     child: "Session | None" = None
+
+    @property
+    def parsed_arguments(self) -> Json:
+        return parse_or_none(self.arguments.encode(errors="backslashreplace"))
 
 
 @dataclass(eq=False, slots=True)

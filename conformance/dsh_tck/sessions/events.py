@@ -47,7 +47,7 @@ class SessionBuilder:
     def add(self, event: Frame) -> None:
         data, self.time = event.get("data"), whole(event.get("time")) or self.time
         if type(event.get("surfaceOp")) is dict:
-            return self.remark("notice", "The history is compacted.")
+            return self.remark("compacted", "A part of the history is replaced.")
         match event.get("type"):
             case "agent/inbox/spliced":
                 self._spliced(data)

@@ -28,6 +28,7 @@ _NO_TEXT, _NO_ANSWER = "(a prompt with no text)", "(the recorded turn has no ans
 _UNPLAYED_REMARKS = {
     "refused": "a request that was refused",
     "directory": "a change of the working directory",
+    "compacted": "a compaction of the history",
     "dropped": "a prompt that never ran",
     "asks": "a request from the server, which gets an error",
 }
@@ -153,7 +154,8 @@ class _Importer:
 
     def _script(self, turn: Turn) -> tuple[list[Frame], Frame]:
         """The replies, and what is expected of them."""
-        attempts = turn.attempts
+        # A server that compacts its history gets past such a failure, and no other does.
+        attempts = [a for a in turn.attempts[:-1] if not replies.is_overflow(a)] + turn.attempts[-1:]
         ends = (n for n, item in enumerate(attempts, 1) if isinstance(item, Reply) and not item.calls)
         if (count := next(ends, len(attempts))) < len(attempts):
             self.gaps["a step after the answer, as when a notice comes in mid-turn"] += 1

@@ -44,7 +44,7 @@ def _pair_calls_with_children(session: Session) -> None:
         if child.turns and (prompt := child.turns[0].prompt) and prompt.texts:
             unpaired.setdefault(prompt.texts[0], deque()).append(child)
     for call in session.calls() if unpaired else ():
-        arguments = wire.parse_or_none(call.arguments.encode(errors="backslashreplace"))
+        arguments = call.parsed_arguments
         values = arguments.values() if type(arguments) is dict else ()
         call.child = next((unpaired[v].popleft() for v in values if type(v) is str and unpaired.get(v)), None)
 

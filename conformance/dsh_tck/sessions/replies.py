@@ -25,7 +25,13 @@ def of_a_reply(reply: Reply, calls: list[Frame], mask: Callable[[str], str]) -> 
     return {key: value for key, value in parts.items() if value}
 
 
+def is_overflow(attempt: Reply | Failure) -> bool:
+    return isinstance(attempt, Failure) and attempt.code == "CONTEXT_WINDOW_EXCEEDED"
+
+
 def is_reproducible(failure: Failure) -> bool:
+    if is_overflow(failure):
+        return False
     return _status_of(failure) is not None or failure.code in (*_FAULT_OF_CODE, "EMPTY_RESPONSE")
 
 
@@ -34,6 +40,8 @@ def _status_of(failure: Failure) -> int | None:
 
 
 def of_a_failure(failure: Failure, mask: Callable[[str], str]) -> Frame:
+    if is_overflow(failure):  # its own words would make some servers compact the history
+        return {"fault": {"code": _STAND_IN_STATUS, "message": "Stands in for an overflow."}}
     status = _status_of(failure)
     if status is None and failure.code == "EMPTY_RESPONSE":
         return {"text": ""}
