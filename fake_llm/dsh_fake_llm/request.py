@@ -6,7 +6,7 @@ What a provider could not read is an `InvalidRequest`. Members and block types t
 import json
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -59,7 +59,7 @@ class Message:
     """Of a result, on the Messages API."""
     objection: str = ""
     """Why a real provider would refuse it."""
-    has_reasoning_content: bool = False
+    has_reasoning_content: bool = field(default=False, compare=False)
     """Even an empty one, on chat completions."""
 
     @property

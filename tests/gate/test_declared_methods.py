@@ -84,6 +84,15 @@ def test_a_file_that_did_not_run_makes_up_for_nothing(folder):
     assert "method.by-a-file" in alone.with_status("skip")
 
 
+def test_an_added_requirement_is_untested_until_a_file_names_it(tmp_path):
+    dsh_spec.export(dsh_spec.load("0.1.0"), tmp_path)
+    mine = {"id": "my.rule", "level": "MUST", "statement": "It holds."}
+    (tmp_path / "requirements.json").write_text(json.dumps({"requirements": [mine]}))
+    verdict = run_kit("--spec", tmp_path, "-kpreflight", command=[sys.executable, "-c", SERVER])
+    assert verdict.with_status("untested") == {"my.rule"}
+    assert "a scenario file can, with `tests: [ID]`" in verdict.output
+
+
 def test_events_that_never_came_are_listed(verdict):
     assert verdict.report["unseen_events"] == ["tool/call", "tool/result"]
     assert "In the spec, but never seen: tool/call, tool/result" in verdict.output

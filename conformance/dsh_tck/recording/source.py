@@ -76,7 +76,9 @@ class Source:
         if self.is_recording:
             self._check_header(start.rstrip())
         elif b"\0" in start:
-            raise UsageError(f"{name} is not UTF-8 text; if it is UTF-16 or in an archive, convert it first")
+            raise UsageError(
+                f"{name} is not UTF-8 text; if it is UTF-16, or compressed but not by zstd, convert it"
+            )
 
     def _check_header(self, header: bytes) -> None:
         if header != layout.HEADER:

@@ -7,7 +7,7 @@ there to test it came to its end.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dsh_spec import Requirement
+from dsh_spec import Requirement, catalogue
 from dsh_tck.judge.outcome import DESELECTED, PREFLIGHT, Outcome, Status
 
 
@@ -58,6 +58,8 @@ def requirement_results(
             status, reason = _not_exercised(meant_for_it, is_filtered=is_filtered)
             if status == "untested" and is_custom and not any(o.status == "untested" for o in meant_for_it):
                 status, reason = "skip", DESELECTED
+            elif not meant_for_it and name not in catalogue():
+                reason = "no scenario tests it; a scenario file can, with `tests: [ID]`"
         facts = r.party, r.area, r.impact, r.statement, r.why
         results.append(RequirementResult(name, r.level, status, *facts, reason, failed_in, is_partly_tested))
     return results
@@ -94,7 +96,5 @@ def _not_exercised(meant_for_it: Sequence[Outcome], *, is_filtered: bool) -> tup
         return "skip", next((o.reason for o in meant_for_it if o.reason != DESELECTED), DESELECTED)
     if unfinished := [outcome for outcome in unskipped if outcome.status != "pass"]:
         return "untested", _why_unfinished(unfinished[0])
-    if not meant_for_it:
-        return "untested", "no scenario tests it; a scenario file can, with `tests: [ID]`"
     # A scenario may name a requirement that a correct server gives it no occasion to test.
     return ("skip", DESELECTED) if is_filtered and unskipped else ("untested", "nothing exercised it")
