@@ -9,6 +9,7 @@ from dsh_spec import Spec
 from dsh_spec.inference import skeleton, update_folder
 from dsh_spec.keywords import walk
 from dsh_tck.core import wire
+from dsh_tck.core.errors import UsageError
 from dsh_tck.core.lines import Line
 from dsh_tck.core.secrets import Masker, named_in_value
 from dsh_tck.core.transcript import Entry
@@ -17,7 +18,7 @@ from dsh_tck.judge.rules.ledger import Ledger
 from dsh_tck.judge.rules.shapes import METHOD_OF_MEMBER, Shapes
 
 MAX_SAMPLES = 1000
-"""Of different shapes, for each schema."""
+"""Of schemas, and of different shapes for each."""
 _CONVERSATION = ("agent/inbox/spliced", "user/message", "assistant/message", "tool/call", "tool/result")
 _WORD = re.compile(r"[A-Za-z_$][\w$-]*", re.ASCII)
 
@@ -70,9 +71,8 @@ class Discoveries:
     def _add_notification(self, method: str, params: Json, frame: Frame) -> None:
         event = member(params, "event") if method == "session.event" else None
         event_type = string(member(event, "type"))
-        if event_type in self._spec.events and self._spec.closed_notification_check(method, event_type)(
-            frame
-        ):
+        is_declared = event_type in self._spec.events
+        if is_declared and self._spec.closed_notification_check(method, event_type)(frame):
             return
         self._add("jsonrpc/notification", frame)
         self._add(f"notification/{method}", params if event_type is None else params | {"event": {}})
@@ -82,9 +82,11 @@ class Discoveries:
     def _add(self, name: str, value: Json) -> None:
         if name in self._spec.documents and not self._spec.undeclared(name, value):
             return
-        if len(self._samples) <= MAX_SAMPLES and len(self._samples[name]) < MAX_SAMPLES:
+        if len(self._samples[name]) < MAX_SAMPLES:
             sample = skeleton({} if value is None else value)
             self._samples[name].setdefault(repr(sample), sample)
+        if len(self._samples) > MAX_SAMPLES:
+            raise UsageError(f"--update-spec: over {MAX_SAMPLES:,} types are new, which is past the limit")
 
     def write(self, masker: Masker) -> tuple[list[str], set[str]]:
         """Returns the schemas that have changed, and what is still not declared."""

@@ -1,7 +1,7 @@
 """Makes a scenario file of a conversation, and says what of it the file does not reproduce."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -23,7 +23,6 @@ from dsh_tck.sessions.conversation import (
     Turn,
 )
 
-_REPRODUCIBLE_OUTCOMES = ("completed", "max-tokens", "error")
 _NO_TEXT, _NO_ANSWER = "(a prompt with no text)", "(the recorded turn has no answer)"
 _UNPLAYED_REMARKS = {
     "refused": "a request that was refused",
@@ -112,7 +111,7 @@ class _Importer:
             self._note_remarks(session.remarks)
         return runs
 
-    def _note_remarks(self, items: "list[Remark] | Iterator[Remark]") -> None:
+    def _note_remarks(self, items: Iterable[Remark]) -> None:
         self.gaps.update(_UNPLAYED_REMARKS[item.label] for item in items if item.label in _UNPLAYED_REMARKS)
 
     def steps_of(self, run: _Run, session: str) -> Iterator[Frame]:

@@ -172,15 +172,17 @@ class _Reader:
             if session is not None and member(last, "data", "chunk", "reason", "failure") is not None:
                 self._failed_attempt(session, last)
 
-    def _latest_chunks(self) -> Iterator[tuple[str | None, Json]]:
-        for line in reversed(self._chunks):
+    def _latest_chunks(self, holding: bytes = b"") -> Iterator[tuple[str | None, Json]]:
+        for line in (line for line in reversed(self._chunks) if holding in line):
             params = member(wire.parse_or_none(line[line.find(b"{") :]), "params")
             for event in reversed(list(as_sent(member(params, "event")))):
                 yield string(member(params, "sessionId")), event
 
     def _failed_attempt(self, session: str, last: Frame) -> None:
         chunks: list[Frame] = []
-        for event in (event for owner, event in self._latest_chunks() if owner == session):
+        plain_start = re.match(rb"[\w-]*", session.encode(errors="replace"))  # no server escapes these
+        latest = self._latest_chunks(plain_start[0] if plain_start else b"")
+        for event in (event for owner, event in latest if owner == session):
             chunk = member(event, "data", "chunk")
             if chunks and member(chunk, "type") == "finish":
                 break
