@@ -50,7 +50,7 @@ server(
 server("asks-for-no-usage", "model.asks-for-usage", model_request(lambda body: body.pop("stream_options")))
 server(
     "keeps-reasoning-from-the-model",
-    "model.reasoning-returned",
+    "model.reasoning-returned model.empty-reasoning",
     model_messages("assistant", lambda message: message.pop("reasoning_content", None)),
 )
 
@@ -243,9 +243,9 @@ def drop_what_is_no_choice(data, earlier):
 
 
 def drop_fragments_at_a_new_index(delta, earlier):
-    known = {call.get("index") for old in earlier for call in old.get("tool_calls") or ()}
     calls = delta.get("tool_calls") or []
-    if not any(call.get("id") for call in calls):
+    if calls and not any(call.get("id") for call in calls):
+        known = {call.get("index") for old in earlier for call in old.get("tool_calls") or ()}
         delta["tool_calls"] = [call for call in calls if call.get("index") in known]
 
 
@@ -269,8 +269,8 @@ server(
 
 
 def fail_if_empty(reply):
-    if not reply._started:
-        raise ModelError("EMPTY_RESPONSE", "the reply is empty")
+    if not reply._started and reply._finish_reason == "length":
+        raise ModelError("NO_CONTENT", "the reply is empty")
 
 
-server("retries-an-empty-length-stop", "turn.max-tokens", before("reply.Reply.finish", fail_if_empty))
+server("fails-an-empty-length-stop", "turn.max-tokens", before("reply.Reply.finish", fail_if_empty))
