@@ -43,6 +43,7 @@ MISTAKES = {
     f"[{HELD}, {{call: session/wait, params: {{sessionId: main}}}}]": "add `until: sent`",
     f"[{HELD}, restart: kill]": "may not have started",
     f"[{HELD[:-1]}, answer: b}}, reached: g, restart: kill]": "`restart` may cut this turn short",
+    f"[{HELD}, reached: g, {{call: x, until: sent}}, exit: eof]": "`exit` may cut off the response",
     "[restart: soft]": "clean",
     f"[{TURN}]\ntests: [my.rule]": "there is no requirement my.rule",
     "[{prompt: A, replies: [a]}]\ntests: [turn.completed]": "the file expects nothing",

@@ -44,10 +44,6 @@ class Calls:
         if step.get("until") != "sent":
             await self._judge(index)
 
-    def forget_the_process(self) -> None:
-        self._pending.clear()
-        self.resumed.clear()
-
     async def judge_pending(self) -> None:
         for index in list(self._pending):
             await self._judge(index)

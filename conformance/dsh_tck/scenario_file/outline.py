@@ -6,6 +6,7 @@ on any conformant server, unless it allows `overlap`.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from dsh_spec import Spec, catalogue
 from dsh_tck.config.document import Document, Where
@@ -233,9 +234,13 @@ class Outline:
     def _check_exit(self, index: int, running: Running) -> None:
         if index + 1 < len(self.steps):
             raise self.document.error(("steps", index + 1), "no step can follow `exit`")
-        self._check_nothing_is_expected(running, "exit")
+        self._check_nothing_is_expected(running, index, "exit")
 
-    def _check_nothing_is_expected(self, running: Running, step: str) -> None:
+    def _check_nothing_is_expected(self, running: Running, index: int, step: str) -> None:
+        since_the_start = takewhile(lambda other: "restart" not in other, reversed(self.steps[:index]))
+        if any(running.values()) and any("call" in s and s.get("until") == "sent" for s in since_the_start):
+            cause = f"`{step}` may cut off the response to a call with `until: sent`: add `idle` before it"
+            raise self.document.error(("steps", index), cause)
         for task in (relative for roots in running.values() for root in roots for relative in root.family()):
             if _expects_a_result(task):
                 cause = f"`{step}` may cut this turn short, so nothing can be expected of it"
@@ -243,7 +248,7 @@ class Outline:
 
     def _check_restart(self, index: int, running: Running, reached: set[Task]) -> None:
         """A prompt that is still queued may run in the next process or not, so no file could script it."""
-        self._check_nothing_is_expected(running, "restart")
+        self._check_nothing_is_expected(running, index, "restart")
         for session, tasks in running.items():
             if tasks and reached.isdisjoint(tasks[-1].family()):
                 cause = f"the last prompt of the session {session} may not have started by now"

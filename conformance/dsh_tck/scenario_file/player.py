@@ -82,17 +82,12 @@ class Player:
             case {"restart": how}:
                 await self._restart(is_clean=how == "clean")
             case {"exit": how}:
-                await self._before_the_end()
+                await self._calls.judge_pending()
                 await ENDINGS[how](self._server, "model" if self._running else "")
-
-    async def _before_the_end(self) -> None:
-        """The answer to a call may wait for a turn that is about to be cut short."""
-        if not self._running:
-            await self._calls.judge_pending()
 
     async def _restart(self, *, is_clean: bool) -> None:
         server = self._server
-        await self._before_the_end()
+        await self._calls.judge_pending()
         self._refuse_ambiguity()
         if is_clean:
             await server.shutdown("model" if self._running else "")
@@ -100,7 +95,7 @@ class Player:
         server.driver.program.answer_to = self._calls.answer_to
         self._stored.update(self._sessions)
         self._sessions, self._running = {}, []
-        self._calls.forget_the_process()
+        self._calls.resumed.clear()
         await server.initialize()
 
     def _session(self, name: str) -> Session:
